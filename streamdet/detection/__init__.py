@@ -1,0 +1,1 @@
+"""From pixels to detections. Knows no socket, metric or file."""
