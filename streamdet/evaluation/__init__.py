@@ -1,0 +1,1 @@
+"""How good a bank is: matching against labels, summary figures, pictures and the report."""
