@@ -1,29 +1,22 @@
 """Labels as users have them."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
-
-import cv2
 
 from streamdet.labels.model import Box, Example
 
 __all__ = ["Box", "Example", "read_examples"]
 
 
-def read_examples(path: str | Path) -> Iterator[Example]:
-    """Yield each labelled picture, decoded, in the order of first mention."""
-    path = Path(path)
-    rows: dict[str, list[dict[str, str]]] = {}
-    for row in csv.DictReader(path.read_text().splitlines()):
-        rows.setdefault(row["image"], []).append(row)
-    for name, found in rows.items():
-        pixels = cv2.imread(str(path.parent / name), cv2.IMREAD_UNCHANGED)
-        whole = {"left": 0, "top": 0, "width": pixels.shape[1], "height": pixels.shape[0]}
-        keys = (*whole, "aspect", "angle")
-        boxes = (
-            Box(row["label"], **whole | {k: float(row[k]) for k in keys if row.get(k)})
-            for row in found
-            if row["label"]
-        )
-        yield Example(str(path.parent / name), pixels, tuple(boxes))
+def read_examples(path: str | Path, *, held_out: bool = False) -> Iterator[Example]:
+    """Yield each labelled picture, decoded, in the order of first mention.
+
+    `path` is a CSV file, a folder with a sub-folder for each label, one template image, or COCO,
+    Pascal VOC or YOLO annotations. Of a YOLO data set with splits, the training one is read or,
+    with `held_out`, the test or validation one.
+    """
+    # Imported here, so that those who need only Box and Example load no decoders.
+    from streamdet.labels.layouts import read_marks
+    from streamdet.labels.marks import examples_of
+
+    return examples_of(read_marks(Path(path), held_out))

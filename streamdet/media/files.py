@@ -10,10 +10,11 @@ import numpy as np
 
 from streamdet.errors import InputError
 from streamdet.media.images import blaming, read_pictures
+from streamdet.media.pixels import Picture
 from streamdet.media.video import video_frames
 
 # A file counts by its suffix, so that a damaged one is reported, or else by its first bytes.
-IMAGE_SUFFIXES = re.compile(r"\.(png|jpe?g|bmp|p[bgpnf]m|tiff?|npy|webp|jp2|gif|heic|avif)", re.I)
+_IMAGE_SUFFIXES = re.compile(r"\.(png|jpe?g|bmp|p[bgpnf]m|tiff?|npy|webp|jp2|gif|heic|avif)", re.I)
 _VIDEO_SUFFIXES = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|mts|wmv|mjpe?g|h26[45])", re.I)
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|P[1-6fF]\s+[#\d]|II[*+]\0|MM\0[*+]|\x93NUMPY|RIFF.{4}WEBP"
@@ -31,6 +32,7 @@ class FileFrame:
     path: Path
     index: int  # its place in the file, from 0
     pixels: np.ndarray
+    alpha: np.ndarray | None = None
 
     @property
     def name(self) -> str:
@@ -41,8 +43,8 @@ class FileFrame:
 def read_frames(path: str | Path) -> Iterator[FileFrame]:
     """Each frame of an image, multi-page TIFF, .npy array or video, or of a folder of them."""
     for file in media_files(path):
-        for index, pixels in enumerate(_file_frames(file)):
-            yield FileFrame(file, index, pixels)
+        for index, picture in enumerate(_pictures(file)):
+            yield FileFrame(file, index, picture.pixels, picture.alpha)
 
 
 def media_files(path: str | Path) -> list[Path]:
@@ -82,7 +84,7 @@ def is_media(path: Path) -> bool:
 
 
 def is_image(path: Path) -> bool:
-    return bool(IMAGE_SUFFIXES.fullmatch(path.suffix) or _IMAGE_START.match(first_bytes(path)))
+    return bool(_IMAGE_SUFFIXES.fullmatch(path.suffix) or _IMAGE_START.match(first_bytes(path)))
 
 
 def first_bytes(path: Path) -> bytes:
@@ -102,9 +104,9 @@ def _is_video(path: Path) -> bool:
     return bool(_VIDEO_START.match(start)) and not _IMAGE_START.match(start)
 
 
-def _file_frames(path: Path) -> Iterator[np.ndarray]:
+def _pictures(path: Path) -> Iterator[Picture]:
     if _is_video(path):
         with blaming(f"{path}: "):
-            yield from video_frames(path)
+            yield from map(Picture, video_frames(path))
     else:
-        yield from (picture.pixels for picture in read_pictures(path))
+        yield from read_pictures(path)

@@ -1,6 +1,7 @@
 """Encoded pictures to pixels. The bytes say what the format is; a file's name is never asked."""
 
 import io
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,6 +37,11 @@ _HEADERS = (
     WebPImagePlugin.WebPImageFile,
     Jpeg2KImagePlugin.Jpeg2KImageFile,
 )
+
+# Damage is raised as InputError. The decoders' own lines would repeat for every bad message.
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def decode_image(data: bytes | memoryview, max_pixels: int = MAX_PIXELS) -> np.ndarray:

@@ -38,10 +38,8 @@ def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) 
     channels = samples.shape[2]
     if channels > 4:
         raise InputError(too_many_bands(channels))
-    if channels <= 2:
-        pixels = samples[..., 0]
-    else:
-        pixels = samples[..., 2::-1] if rgb else samples[..., :3]
+    colour = samples[..., 2::-1] if rgb else samples[..., :3]
+    pixels = colour if channels > 2 else samples[..., 0]
     return Picture(
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
         _opacity(samples[..., -1]) if channels in (2, 4) else None,

@@ -1,6 +1,5 @@
 """The pages of a TIFF file, at full depth."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -23,13 +22,12 @@ _COLOUR_BANDS = {
     PHOTOMETRIC.SEPARATED: 4,
 }
 
-# Damage is raised from here. tifffile's own log lines would repeat for every bad message.
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-
 
 def tiff_pictures(file: BinaryIO, max_pixels: int) -> Iterator[Picture]:
     """Yield every page but thumbnails and masks, in file order."""
     with tifffile.TiffFile(file, is_scanimage=False) as tiff:
+        if not tiff.pages:
+            raise InputError("it is cut short before its first page; copy it again")
         first = tiff.pages.first
         if len(tiff.pages) == 1 and (tiff.is_imagej or tiff.is_shaped):
             # Large ImageJ stacks describe one page, and the others follow it bare.
