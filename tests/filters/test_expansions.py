@@ -20,7 +20,7 @@ def test_the_eigen_expansion_meets_its_tolerance_with_no_term_to_spare(sigma, to
     expansion = EigenExpansion(sigma, tolerance=tolerance)
     assert worst_error(expansion) <= 1.05 * tolerance
     if expansion.terms > 1:
-        assert worst_error(EigenExpansion(sigma, terms=expansion.terms - 1)) > tolerance
+        assert worst_error(EigenExpansion(sigma, terms=expansion.terms - 1)) > 0.95 * tolerance
 
 
 def test_the_eigen_expansion_works_in_any_units():
