@@ -25,14 +25,14 @@ def coco_marks(path: Path) -> Iterator[Mark]:
         raise InputError(f"{path}: not valid JSON: {error}") from None
     place = str(path)
     try:
-        names = {str(entry["id"]): str(entry["name"]).strip() for entry in document["categories"]}
+        names = {str(entry["id"]): _name(entry) for entry in document["categories"]}
         images = _images(path, document["images"])
         marks: dict[str, list[Mark]] = {key: [] for key in images}
         crowded = set()
         for number, entry in enumerate(document["annotations"], 1):
             place = f"{path} annotation {entry.get('id', number)}"
             key, category = str(entry["image_id"]), str(entry["category_id"])
-            if key not in images or not names.get(category):
+            if key not in images or category not in names:
                 kind, value = ("image", key) if key not in images else ("category", category)
                 raise ValueError(f"no {kind} has the id {value}")
             if entry.get("iscrowd") in (1, "1"):
@@ -48,6 +48,12 @@ def coco_marks(path: Path) -> Iterator[Mark]:
     for key, image in images.items():
         # A crowd is no single object, and a picture of one is not clutter either.
         yield from marks[key] or ([] if key in crowded else [image])
+
+
+def _name(category: Any) -> str:
+    if category["name"] is None or not (name := str(category["name"]).strip()):
+        raise ValueError(f"category {category['id']} has no name")
+    return name
 
 
 def _images(path: Path, entries: list[Any]) -> dict[str, Mark]:

@@ -1,5 +1,6 @@
 """Tell which kind of labels a path holds."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,7 +16,21 @@ def read_marks(path: Path, held_out: bool) -> list[Mark]:
     marks = list(_folder_marks(path, held_out) if path.is_dir() else _file_marks(path, held_out))
     if not marks:
         raise InputError(f"{path}: it lists no images; label at least one")
+    _check_spelling(marks)
     return marks
+
+
+def _check_spelling(marks: list[Mark]) -> None:
+    """A slip such as "Van" for "van" would split a class. Single letters may differ in case."""
+    spellings = {unicodedata.normalize("NFC", mark.label): mark for mark in reversed(marks)}
+    seen: dict[str, Mark] = {}
+    for label, mark in spellings.items():
+        other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold(), mark)
+        if other is not mark and len(label) > 1:
+            raise InputError(
+                f"{mark.place}: the label {mark.label!r} is {other.label!r} in {other.place}; "
+                "spell it one way, or give the two classes different names"
+            )
 
 
 def _file_marks(path: Path, held_out: bool) -> Iterable[Mark]:

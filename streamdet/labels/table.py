@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -66,7 +67,7 @@ def is_table(path: Path) -> bool:
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     lines = io.StringIO(text, newline=None)
     for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
-        yield number + 1, [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
+        yield number + 1, [cell.strip().strip("\ufeff\u200b\x1a\0") for cell in cells]
 
 
 def _find_header(text: str) -> tuple[str, int, list[str]] | None:
@@ -145,7 +146,9 @@ def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
 
 
 def _number(cell: str, decimal: str | None, place: str) -> float:
-    plain = re.sub(r"\s|'|(°|deg|px)$", "", cell.replace("\u2212", "-"))
+    plain = re.sub(
+        r"\s|'|(°|deg|px)$", "", unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    )
     if _EITHER_WAY.fullmatch(plain) and not decimal and (decimal is None or "," in plain):
         raise InputError(
             f"{place} is {cell!r}, whose mark could be a decimal or a thousands one; "

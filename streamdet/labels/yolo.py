@@ -18,8 +18,12 @@ _LINE = re.compile(rb"\W*\d+(\.0)?([ \t]+[-+\d.,eE]+){4}")
 
 
 def is_yolo(images: list[Path]) -> bool:
-    starts = (first_bytes(_label_file(image)).replace(b"\0", b"") for image in images)
-    return any(map(_LINE.match, starts))
+    # A text file beside a picture may be a caption, so there its first line has to show it.
+    return any(
+        file.is_file()
+        and (file.parent != image.parent or _LINE.match(first_bytes(file).replace(b"\0", b"")))
+        for image, file in zip(images, map(_label_file, images), strict=True)
+    )
 
 
 def images_beside(folder: Path) -> Path:
@@ -100,7 +104,9 @@ def _swap(path: Path, old: str, new: str) -> Path:
 
 def _label_file(image: Path) -> Path:
     beside = image.with_suffix(".txt")
-    return beside if beside.is_file() else _swap(beside, "images", "labels")
+    if beside.is_file() or "images" not in beside.absolute().parts:
+        return beside
+    return _swap(beside, "images", "labels")
 
 
 def _marks(images: list[Path], names: dict[str, str] | None) -> Iterator[Mark]:
