@@ -86,7 +86,8 @@ class Simulator:
 def crossing_targets() -> list[Actor]:
     """Two tanks and a truck on straight lines, for CROSSING_FRAMES frames.
 
-    The tanks meet at frame 50, where one hides the other. The truck cuts across each in turn.
+    The tanks meet at frame 50, where one hides the other. The truck cuts across the first
+    at frame 78.
     """
     return [
         Actor("tank", lambda t: (120 + 4 * t, 106 + 3 * t)),
@@ -99,7 +100,7 @@ CROSSING_FRAMES = 100
 
 
 def training_examples(seed: int = 0, headings: int = 36) -> Iterator[Example]:
-    """A small picture of each target at `headings` aspects, and of each confuser at half as many."""
+    """Pictures of each target at `headings` aspects, and of each confuser at half as many."""
     rng = np.random.default_rng([seed, 2])
     ground, side = _ground(rng, SHAPE), 96
     for label in (*TARGETS, *CONFUSERS):

@@ -14,9 +14,11 @@ from streamdet.results import Detection
 
 MAX_TRACKS = 4096  # when there are more, those missed for longest go first
 MAX_GAP_FRAMES = 100  # after losing more than this in a row, no prediction is worth having
+MAX_HIDDEN_FRAMES = 30  # how long a track may be behind another object before misses count
 _NEIGHBOURS = 8  # detections that one track considers, which keeps the cost near-linear
 _MEMORY_HITS = 8  # the filter fits a line to about this many of the latest positions
 _OTHER_LABEL_COST = 0.5  # in box sizes: a label may flicker, but an equal one is preferred
+_OVERLAP = 0.75  # in box sizes: nearer than this, one object can hide another
 _DETECTION_KEYS = tuple(field.name for field in fields(Detection))
 
 
@@ -121,7 +123,7 @@ class Tracker:
                 tracked.append(Tracked(replace(found, track=track.id), track.vx, track.vy))
         self._retire()
         for track in self._tracks:
-            if track.misses and track.id is not None:
+            if track.unseen_frames and track.id is not None:
                 predicted = replace(track.last, x=track.x, y=track.y, track=track.id)
                 tracked.append(Tracked(predicted, track.vx, track.vy, coasting=True))
         return sorted(tracked, key=lambda entry: -entry.detection.confidence)
@@ -162,6 +164,12 @@ class Tracker:
             if t not in taken and d not in owners:
                 owners[d] = self._tracks[t]
                 taken.add(t)
+        # Where objects cross, one covers the other or suppresses its peak. That is no miss.
+        for t in np.flatnonzero(distances[:, 0] < _OVERLAP).tolist():
+            track = self._tracks[t]
+            settled = track.hits >= _MEMORY_HITS and track.unseen_frames <= MAX_HIDDEN_FRAMES
+            if t not in taken and settled and self.settings.coast_frames:
+                track.misses -= 1
         return owners
 
     def _retire(self) -> None:
