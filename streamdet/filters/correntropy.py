@@ -60,22 +60,23 @@ class CorrentropyMace:
         x = np.asarray(chips, np.float64)
         if x.ndim != 3 or x.size == 0:
             raise InputError(f"chips must be shaped (n, rows, cols), none empty, not {x.shape}")
-        _check_finite(x)
+        _require_finite(np.isfinite(x).all())
         c = np.ones(len(x)) if constraints is None else np.asarray(constraints, np.float64)
         if c.shape != (len(x),) or not np.isfinite(c).all():
             raise InputError(f"constraints must be {len(x)} finite numbers, one for each chip")
         check_range(sigma, x.min(), x.max())
         # Chips to be scored may be darker or brighter than any training pixel.
         span = (float(x.min() - _REACH * sigma), float(x.max() + _REACH * sigma))
-        if expansion is None:
-            expansion = EigenExpansion(sigma, *span, tolerance=_TOLERANCE)
-        elif expansion.sigma != sigma:
+        # Among the training pixels alone, half as many terms will do.
+        among = expansion or EigenExpansion(sigma, x.min(), x.max(), tolerance=_TOLERANCE)
+        expansion = expansion or EigenExpansion(sigma, *span, tolerance=_TOLERANCE)
+        if expansion.sigma != sigma:
             raise InputError(f"the expansion's sigma is {expansion.sigma}, not {sigma}")
 
         rows = x.reshape(len(x), -1)
         inverse = ToeplitzInverse(correntropy_lags(rows, sigma))
         # Least squares, because duplicate chips make K_XX singular.
-        a = np.linalg.lstsq(kernel_matrix(rows, rows, inverse, expansion), c, rcond=1e-13)[0]
+        a = np.linalg.lstsq(kernel_matrix(rows, rows, inverse, among), c, rcond=1e-13)[0]
         mixed = [np.tensordot(a, expansion.psi(rows, w), 1).T for w in _blocks(expansion, x.size)]
         return cls(expansion, inverse(np.concatenate(mixed)).reshape(-1, *x.shape[1:]), span)
 
@@ -87,8 +88,8 @@ class CorrentropyMace:
                 f"chips must be {self.planes.shape[1:]} like the training chips, not "
                 f"{z.shape[-2:]}; `slide` scores every position of a larger frame"
             )
-        outputs = self._table(z.reshape(-1, self.planes[0].size))
-        _check_finite(outputs)
+        outputs, finite = self._table(z.reshape(-1, z.shape[-2] * z.shape[-1]))
+        _require_finite(finite)
         return outputs.reshape(z.shape[:-2])
 
     def slide(self, frame: ArrayLike) -> np.ndarray:
@@ -100,7 +101,7 @@ class CorrentropyMace:
         rows, cols = self.planes.shape[1:]
         if z.ndim != 2 or z.shape[0] < rows or z.shape[1] < cols:
             raise InputError(f"the frame must be 2-D and at least {(rows, cols)}, not {z.shape}")
-        _check_finite(z)
+        _require_finite(np.isfinite(z).all())
         shape = [fft.next_fast_len(n, real=True) for n in z.shape]
         total = sum(
             fft.rfft2(feature, shape) * fft.rfft2(plane, shape).conj()
@@ -152,6 +153,6 @@ def _blocks(expansion: Expansion, pixels: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, expansion.terms, step))
 
 
-def _check_finite(values: np.ndarray) -> None:
-    if not np.isfinite(values).all():
+def _require_finite(finite: bool | np.bool) -> None:
+    if not finite:
         raise InputError("some pixels are NaN or infinite; fill those in first")

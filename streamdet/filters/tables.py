@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
-# Eight coefficients fill one cache line. On cells no wider than σ they follow a Gaussian to 1e-7.
+# On cells no wider than σ, this many follow a Gaussian to about the precision of float32.
 _COEFFICIENTS = 8
 
 
@@ -20,33 +20,45 @@ class PixelTable:
         high: float,
         cell_width: float,
     ) -> None:
-        self._low, self._scale = low, 1 / cell_width
         centres = np.arange(np.ceil((high - low) / cell_width)) + 0.5
         nodes = np.polynomial.chebyshev.chebpts1(_COEFFICIENTS) / 2
         samples = features(low + cell_width * (centres[:, None] + nodes))
-        pieces = np.linalg.solve(np.vander(nodes), samples)
-        self._table = weights.T @ pieces.swapaxes(1, 2)  # (cells, pixels, coefficients)
+        # An empty cell at each end takes every value beyond the range.
+        self._low, self._scale = low - cell_width, 1 / cell_width
+        self._table = np.zeros((len(centres) + 2, weights.shape[1], _COEFFICIENTS), np.float32)
+        for cell, piece in enumerate(np.linalg.solve(np.vander(nodes), samples), 1):
+            self._table[cell] = (piece @ weights).T
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """One sum per row of C-ordered float64 (n, pixels); NaN where a pixel is not finite."""
+    def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, bool]:
+        """One sum per row of C-ordered float64 (n, pixels), and whether every pixel is finite."""
         return _look_up(rows, self._table, self._low, self._scale)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})
-def _look_up(rows: np.ndarray, table: np.ndarray, low: float, scale: float) -> np.ndarray:
-    sums = np.empty(len(rows))
-    for i in range(len(rows)):
-        total = 0.0
-        for pixel in range(rows.shape[1]):
+def _look_up(
+    rows: np.ndarray, table: np.ndarray, low: float, scale: float
+) -> tuple[np.ndarray, bool]:
+    count, pixels = rows.shape
+    flat, last = table.ravel(), len(table) - 1.0
+    sums = np.empty(count)
+    starts, offsets = np.empty(pixels, np.uint64), np.empty(pixels, np.float32)
+    finite = 0
+    for i in range(count):
+        # Two loops, because the first vectorises and the second is quicker if it does not.
+        for pixel in range(pixels):
+            finite += abs(rows[i, pixel]) < np.inf
             position = (rows[i, pixel] - low) * scale
-            if 0 <= position < len(table):
-                cell = int(position)
-                offset = position - cell - 0.5
-                value = table[cell, pixel, 0]
-                for k in range(1, _COEFFICIENTS):
-                    value = value * offset + table[cell, pixel, k]
-                total += value
-            elif not np.isfinite(rows[i, pixel]):
-                total = np.nan
+            position = position if position > 0 else 0.0  # NaN too
+            position = position if position < last else last
+            cell = np.int32(position)
+            starts[pixel] = (cell * pixels + pixel) * _COEFFICIENTS
+            offsets[pixel] = position - cell - 0.5
+        total = 0.0
+        for pixel in range(pixels):
+            start, offset = starts[pixel], offsets[pixel]
+            value = flat[start]
+            for k in range(1, _COEFFICIENTS):
+                value = value * offset + flat[start + np.uint64(k)]
+            total += value
         sums[i] = total
-    return sums
+    return sums, finite == rows.size

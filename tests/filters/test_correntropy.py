@@ -106,6 +106,7 @@ def test_mistakes_are_named():
         (lambda: CorrentropyMace.fit(x, 0.1, expansion=FastGaussTransform(0.2, x)), "sigma is 0.2"),
         (lambda: model.score(x.swapaxes(1, 2)), "like the training chips"),
         (lambda: model.score(x * np.inf), "infinite"),
+        (lambda: model.score(x * np.nan), "NaN"),
         (lambda: model.slide(x[0, :3]), "at least"),
     ]:
         with pytest.raises(InputError, match=message):
