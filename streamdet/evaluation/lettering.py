@@ -35,18 +35,20 @@ def _font_with(rare: frozenset[str]) -> str | None:
     """A font with Latin letters, digits and the `rare` characters, which the bundled one lacks."""
     if not rare:
         return _bundled_font()
-    from matplotlib.font_manager import fontManager
+    from matplotlib.font_manager import findSystemFonts
 
-    fonts = sorted(fontManager.ttflist, key=lambda f: (f.style != "normal", f.weight != 400))
-    # Last Resort claims every character, and draws a placeholder for each.
-    paths = (font.fname for font in fonts if "Last Resort" not in font.name)
+    # A family's plain face tends to have its shortest file name.
+    paths = sorted(findSystemFonts(), key=lambda path: (len(path), path))
     return next((path for path in paths if _has(path, rare | set("Az0.#"))), None)
 
 
 def _has(path: str, characters: frozenset[str]) -> bool:
     from matplotlib.ft2font import FT2Font
 
-    font = FT2Font(path)
+    try:
+        font = FT2Font(path)
+    except (OSError, RuntimeError):  # one broken font on the system must not stop the drawing
+        return False
     return all(font.get_char_index(ord(c)) for c in characters)
 
 
