@@ -1,0 +1,1 @@
+"""Files and recordings as streams: to detect in, or to play to a daemon."""

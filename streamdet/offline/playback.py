@@ -1,0 +1,77 @@
+"""Play files, recordings and cameras as a live stream."""
+
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from streamdet.client import FramePublisher
+from streamdet.media import FileFrame
+from streamdet.offline.reading import Faults, Recorded, path_text, read_file
+from streamdet.wire.frames import BadFrame
+
+FILE_RATE_HZ = 10.0
+# A stall is made up for this far at most, so that it is never followed by a flood.
+_CATCH_UP_S = 0.05
+
+
+class Pace:
+    """Keeps a rhythm without drift."""
+
+    def __init__(self) -> None:
+        self._due: float | None = None
+
+    def wait(self, interval_s: float) -> None:
+        """Return `interval_s` after the previous call was due to; the first time, at once."""
+        now = time.monotonic()
+        self._due = now if self._due is None else max(self._due + interval_s, now - _CATCH_UP_S)
+        if self._due > now:
+            time.sleep(self._due - now)
+
+
+def file_items(files: list[Path], faults: Faults, loop: bool) -> Iterator[FileFrame | Recorded]:
+    while files:
+        sound = []
+        for path in files:
+            before, items = faults.count, 0
+            for item in read_file(path, faults):
+                items += 1
+                yield item
+            if items and faults.count == before:
+                sound.append(path)
+        files = sound if loop else []
+
+
+def play(
+    items: Iterable[FileFrame | Recorded | np.ndarray],
+    publisher: FramePublisher,
+    rate_hz: float | None,
+    faults: Faults,
+) -> Iterator[None]:
+    """Send each item when it is due, and yield once it is sent.
+
+    With no `rate_hz`, files go at FILE_RATE_HZ, a recording at its own pace, and a camera's bare
+    arrays as they come. A rate of 0 waits for nothing.
+    """
+    pace, last_ns = Pace(), 0
+    for item in items:
+        interval_s = 0 if isinstance(item, np.ndarray) else 1 / FILE_RATE_HZ
+        if isinstance(item, Recorded):
+            if item.index:
+                interval_s = max(item.message.offset_ns - last_ns, 0) / 1e9
+            last_ns = item.message.offset_ns
+        pace.wait(interval_s if rate_hz is None else rate_hz and 1 / rate_hz)
+        if isinstance(item, Recorded):
+            publisher.send_parts(item.message.parts)
+        elif isinstance(item, np.ndarray):
+            publisher.send(item)
+        else:
+            try:
+                publisher.send(
+                    item.pixels, meta={"file": path_text(item.path), "frame": item.index}
+                )
+            except BadFrame as error:
+                faults.report(f"{item.name}: {error}")
+                continue
+        yield
