@@ -68,7 +68,7 @@ class Frame:
         # ZeroMQ keeps an 8 KiB read buffer alive for as long as a small message points into it.
         return memoryview(self.payload).nbytes + _HEADER_GROWTH * self.header_bytes + 8192  # type: ignore[arg-type]
 
-    def pixels(self, limits: FrameLimits = FrameLimits()) -> np.ndarray:  # noqa: B008
+    def pixels(self, limits: FrameLimits = FrameLimits()) -> np.ndarray:
         """The frame as (rows, cols) or (rows, cols, channels). Encoded pictures come out BGR."""
         if isinstance(self.payload, np.ndarray):
             return self.payload

@@ -1,0 +1,26 @@
+"""`streamdet check`: validate a config."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> None:
+    """Validate a config, with its banks, masks and keys, without opening a socket."""
+    from streamdet.daemon.config import load_config
+
+    loaded = load_config(config)
+    print(f"{config}: valid")
+    for name, entry in loaded.banks.items():
+        print(f"bank {name}: {entry.bank.content_hash}, finds {', '.join(entry.bank.labels)}")
+    for item in loaded.inputs:
+        notes = [
+            f"{item.socket} {'bound to' if item.bind else 'connected to'} "
+            + ", ".join(item.bind or item.connect),
+            f"format {item.format}",
+            f"banks {', '.join(item.banks or loaded.banks)}",
+        ]
+        if item.mask is not None:
+            notes.append(f"the mask's black hides {1 - item.mask.mean():.0%} of the frame")
+        print(f"input {item.name}: {'; '.join(notes)}")

@@ -1,0 +1,231 @@
+"""Wires the daemon together, and sees it through start-up, reloads and shutdown."""
+
+import gc
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+import zmq
+
+from streamdet.daemon import logs
+from streamdet.daemon.config import needing_restart, recipe_for
+from streamdet.daemon.http import HttpServer, Request, Response
+from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
+from streamdet.daemon.logs import log
+from streamdet.daemon.metrics import Metrics, Status
+from streamdet.daemon.publisher import Publisher
+from streamdet.daemon.queue import FrameQueue
+from streamdet.daemon.receiver import Receiver
+from streamdet.daemon.settings import Config
+from streamdet.daemon.streams import Setup
+from streamdet.daemon.systemd import Notifier
+from streamdet.daemon.wisdom import load_wisdom, save_wisdom
+from streamdet.daemon.workers import make_pool
+from streamdet.detection.tracks import Tracker
+from streamdet.errors import InputError
+from streamdet.wire.formats import Parser
+
+TICK_S = 0.05
+
+
+class Daemon:
+    """`load` reads the config: once now, and again for each reload."""
+
+    def __init__(self, load: Callable[[], Config]) -> None:
+        self._load = load
+        self.config = load()
+        logs.configure(self.config.log.format, self.config.log.level)
+        self.status = Status()
+        self.queue = FrameQueue()
+        self.pool = make_pool(self.config)
+        self.publisher = Publisher(self.queue)
+        self._gate = Gatekeeper(zmq.Context())
+        self.receiver = Receiver(self._gate, self.queue)
+        self.metrics = Metrics(self.status, self.receiver, self.queue, self.pool, self.publisher)
+        self.http = HttpServer(
+            self.config.http.listen,
+            {"/metrics": self.metrics.serve, "/healthz": self._healthz, "/readyz": self._readyz},
+        )
+        self._systemd = Notifier()
+        self._started: Future[None] = Future()
+        self._reload_wanted = threading.Event()
+        self._planner = threading.Thread(target=self._plan, name="planner", daemon=True)
+
+    def run(self, signals: "SimpleQueue[int]") -> int:
+        """Serve until SIGTERM or SIGINT comes out of `signals`. Returns the exit status."""
+        # A scrape or a reload runs plain Python, and by default would hold up a frame for 5 ms
+        # each time that it needs the interpreter back.
+        sys.setswitchinterval(0.0005)
+        threads = (self.http.thread, self.receiver.thread, self._planner)
+        for thread in threads:
+            thread.start()
+        while (number := _next_signal(signals)) in (None, signal.SIGHUP):
+            if number == signal.SIGHUP:
+                self._reload_wanted.set()
+            if self.status.phase == "starting" and self._started.done():
+                self._started.result()  # raises what stopped the start
+            dead = [thread.name for thread in threads if not thread.is_alive()]
+            if (dead or not self.pool.alive) and not (
+                self._started.done() and self._started.exception()
+            ):
+                log.error("the %s thread died; exiting", dead[0] if dead else "worker")
+                self._stop(signals, drain_s=0)
+                return 1
+            self._tick()
+        self._stop(signals, self.config.drain_s)
+        return 0
+
+    def _tick(self) -> None:
+        self.queue.expire()
+        self.publisher.tend()
+        trouble = self._trouble()
+        if trouble and self.status.healthy:
+            log.error("unhealthy: %s", trouble)
+        self.status.healthy = trouble is None
+        if trouble is None:
+            self._systemd.alive()
+
+    def _trouble(self) -> str | None:
+        limit_s = self.config.stuck_after_s
+        if self.pool.longest_busy_s > limit_s:
+            return f"a worker has been on one frame for over {limit_s:g} s"
+        if time.monotonic() - self.receiver.last_turn_at > max(limit_s, 5):
+            return "the receiver is stuck"
+        return None
+
+    def _healthz(self, request: Request) -> Response:
+        trouble = self._trouble()
+        return Response(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
+
+    def _readyz(self, request: Request) -> Response:
+        phase = self.status.phase
+        return Response(f"{phase}\n".encode(), 200 if phase == "ready" else 503)
+
+    def _plan(self) -> None:
+        """Start up, then reload on demand: slow work, kept off the thread that answers signals."""
+        try:
+            self._start()
+        except Exception as error:
+            self._started.set_exception(error)
+            return
+        self._started.set_result(None)
+        while self._reload_wanted.wait():
+            self._reload_wanted.clear()
+            if self.status.phase == "ready":
+                self._reload()
+
+    def _start(self) -> None:
+        config = self.config
+        load_wisdom(config.wisdom)
+        setups = self._prepare(config)
+        self.pool.start(self.queue, self.publisher)
+        gc.collect()
+        gc.freeze()  # or each full collection walks every library object while frames wait
+        output = Link(output_spec(config.output), allowed_keys(config.output), self._gate)
+        self.publisher.format, self.publisher.link = config.output.format, output
+        self.receiver.apply(setups)
+        if self.status.phase != "starting":
+            return
+        self.status.phase = "ready"
+        inputs: dict[str, list[str]] = {name: [] for name in setups}
+        for link, input in self.receiver.links.values():
+            inputs[input.name].append(link.address)
+        log.info(
+            "ready: %d worker(s); frames from %s; results at %s; HTTP at %s",
+            self.pool.size,
+            ", ".join(address for addresses in inputs.values() for address in addresses),
+            output.address,
+            self.http.url,
+            extra={"fields": {"inputs": inputs, "output": output.address, "http": self.http.url}},
+        )
+        self._systemd.ready("running")
+
+    def _prepare(self, config: Config) -> dict[str, Setup]:
+        """Do everything slow that a config needs, without touching what is running."""
+        recipes = {entry.name: recipe_for(config, entry.name) for entry in config.inputs}
+        prepared = self.pool.prepare(recipes)
+        save_wisdom(config.wisdom)
+        # Both import libraries on first use, which would make the frames behind that one stale.
+        if any(entry.tracking for entry in config.inputs):
+            Tracker()
+        import streamdet.media.images  # noqa: F401
+
+        return {
+            entry.name: Setup(
+                entry,
+                config.limits,
+                Parser(entry.format, entry.name, config.limits.frame, entry.dtype, entry.shape),
+                recipes[entry.name],
+                prepared[entry.name],
+            )
+            for entry in config.inputs
+        }
+
+    def _reload(self) -> None:
+        self._systemd.reloading()
+        try:
+            config = self._load()
+            if keys := needing_restart(self.config, config):
+                raise InputError(f"a change to {', '.join(keys)} needs a restart")
+            self.receiver.apply(self._prepare(config))
+        except Exception as error:
+            bug = not isinstance(error, InputError)
+            log.error("reload failed, so the old config stays: %s", error, exc_info=bug)
+            self.status.last_reload_successful = False
+            self.status.failed_reloads += 1
+        else:
+            self.publisher.configure(config.output.format, allowed_keys(config.output))
+            self.config = config
+            logs.configure(config.log.format, config.log.level)
+            log.info("reloaded: inputs %s", ", ".join(repr(e.name) for e in config.inputs))
+            self.status.last_reload_successful = True
+            self.status.reloads += 1
+        if self.status.phase == "ready":
+            good = self.status.last_reload_successful
+            self._systemd.ready("running" if good else "running the old config: reload failed")
+
+    def _stop(self, signals: "SimpleQueue[int]", drain_s: float) -> None:
+        """Finish the frames in hand until the deadline, or a second signal; count the rest."""
+        self.status.phase = "stopping"
+        self._systemd.stopping()
+        log.info("stopping")
+        deadline = time.monotonic() + drain_s
+        self.receiver.close_inputs(drain_s / 2)
+        while (self.receiver.links or not self.queue.empty) and time.monotonic() < deadline:
+            if _next_signal(signals) not in (None, signal.SIGHUP):
+                deadline = 0
+            self._tick()
+        self.receiver.stop()
+        left_s = deadline - time.monotonic()
+        # One stalled subscriber must not hold up every restart. A `push` consumer is owed more.
+        self.publisher.close(min(left_s, 1) if self.config.output.socket == "pub" else left_s)
+        self.pool.stop()
+        self._log_totals()
+        self.http.stop()
+        # Ending the context is what sends the last results. It waits for every socket to close,
+        # which one that a dead thread or an unfinished start-up holds never will.
+        self._gate.socket.close(0)
+        closer = threading.Thread(target=self._gate.context.term, daemon=True)
+        closer.start()
+        closer.join(max(deadline - time.monotonic(), 0.5))
+
+    def _log_totals(self) -> None:
+        totals = Counter(received=0, processed=0, dropped=0)
+        for input in self.receiver.inputs.values():
+            for stream in (input.unnamed, *input.streams.values()):
+                dropped = sum(stream.dropped.values())
+                totals.update(received=stream.received, processed=stream.processed, dropped=dropped)
+        summary = ", ".join(f"{count:,} {name}" for name, count in totals.items())
+        log.info("stopped: frames %s", summary, extra={"fields": totals})
+
+
+def _next_signal(signals: "SimpleQueue[int]") -> int | None:
+    with suppress(Empty):
+        return signals.get(timeout=TICK_S)
+    return None

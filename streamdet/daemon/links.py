@@ -1,0 +1,264 @@
+"""The daemon's sockets: one for each address, watched, revived and guarded by CURVE."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+import zmq
+from zmq.utils import z85
+from zmq.utils.monitor import recv_monitor_message
+
+from streamdet.daemon.logs import Throttle
+from streamdet.daemon.settings import InputConfig, LimitsConfig, OutputConfig, SocketConfig
+from streamdet.errors import InputError
+from streamdet.transport import Keys, attach, new_socket
+
+# Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at
+# once, where they are counted in bytes and the stalest goes first.
+RECEIVE_BACKLOG = 4
+SEND_BACKLOG = 1000  # results held for each consumer
+# A message this much over the limit is still read, and so counted, before it is refused.
+OVERSIZE_MARGIN_BYTES = 2**20
+REDIAL_S = 0.5
+
+_KINDS = {"sub": zmq.SUB, "pull": zmq.PULL, "router": zmq.ROUTER, "pub": zmq.XPUB, "push": zmq.PUSH}
+_REFUSED = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
+_OPENED = zmq.EVENT_ACCEPTED | zmq.EVENT_CONNECTED
+_WATCHED = (
+    _REFUSED
+    | _OPENED
+    | zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_DISCONNECTED
+    | zmq.EVENT_CONNECT_RETRIED
+)
+_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)  # enum arithmetic is slow
+
+
+@dataclass(frozen=True, slots=True)
+class LinkSpec:
+    """All that is fixed once a socket is open. A reload keeps a link whose spec is unchanged."""
+
+    owner: str  # for the log
+    socket: str
+    address: str
+    bind: bool
+    keys: Keys | None
+    keepalive_s: int
+    max_message_bytes: int
+    topics: tuple[str, ...] = ()
+
+    def collides_with(self, other: "LinkSpec") -> bool:
+        def place(address: str) -> str:
+            return address.rpartition(":")[2]  # the port or the path
+
+        return self.bind and other.bind and place(self.address) == place(other.address)
+
+
+def input_specs(config: InputConfig, limits: LimitsConfig) -> list[LinkSpec]:
+    size = limits.max_frame_bytes + OVERSIZE_MARGIN_BYTES
+    topics = tuple(config.topics) if config.socket == "sub" else ()
+    return _specs(f"input {config.name!r}", config.socket, config, size, topics)
+
+
+def output_spec(config: OutputConfig) -> LinkSpec:
+    return _specs("output", config.socket, config, 4096, ())[0]  # it reads only subscriptions
+
+
+def _specs(
+    owner: str, socket: str, config: SocketConfig, size: int, topics: tuple[str, ...]
+) -> list[LinkSpec]:
+    keys = Keys(config.curve.secret_key, config.curve.server_key) if config.curve else None
+    return [
+        LinkSpec(owner, socket, address, bool(config.bind), keys, config.keepalive_s, size, topics)
+        for address in config.bind or config.connect
+    ]
+
+
+def allowed_keys(config: SocketConfig) -> frozenset[bytes]:
+    return frozenset(config.curve.allowed_keys if config.curve else ())
+
+
+class Gatekeeper:
+    """Answers ZeroMQ's question of whether a CURVE client may come in (ZAP, RFC 27).
+
+    Without it every client that knows the server's public key is let in, so it must be open for
+    as long as any link is.
+    """
+
+    def __init__(self, context: zmq.Context) -> None:
+        self.context = context
+        self.links: WeakValueDictionary[bytes, Link] = WeakValueDictionary()  # by ZAP domain
+        self.socket = context.socket(zmq.REP)
+        self.socket.bind("inproc://zeromq.zap.01")
+
+    def answer(self) -> None:
+        version, request, domain, _, _, mechanism, *credentials = self.socket.recv_multipart()
+        link = self.links.get(domain)
+        admit = link and mechanism == b"CURVE" and z85.encode(credentials[0]) in link.allowed
+        status = [b"200", b"OK"] if admit else [b"400", b"key not allowed"]
+        self.socket.send_multipart([version, request, *status, b"", b""])
+
+
+class Link:
+    """A socket at one address. For one thread at a time."""
+
+    def __init__(
+        self, spec: LinkSpec, allowed: frozenset[bytes], gate: Gatekeeper, patience_s: float = 0
+    ) -> None:
+        """`patience_s` is for an address that was just given up: ZeroMQ frees it a little later."""
+        self.spec, self.allowed = spec, allowed
+        self.disconnects = self.refusals = self.resets = 0
+        self._connections = self._admitted = self._subscriptions = self._failing = 0
+        self._attached = True
+        self._redial_at: float | None = None
+        self._throttle = Throttle()
+        self._sends = spec.socket in ("pub", "push")
+        kind = _KINDS[spec.socket]
+        with new_socket(gate.context, kind, spec.keys, spec.keepalive_s) as self.socket:
+            self.socket.maxmsgsize = spec.max_message_bytes
+            self.socket.rcvhwm = SEND_BACKLOG if self._sends else RECEIVE_BACKLOG
+            self.socket.sndhwm = SEND_BACKLOG
+            if kind == zmq.XPUB:
+                self.socket.xpub_verboser = True
+            for topic in spec.topics:
+                self.socket.subscribe(topic)
+            token = uuid.uuid4().hex
+            if spec.keys and spec.keys.server is None:
+                self.socket.zap_domain = token.encode()
+                gate.links[token.encode()] = self
+            # With no limit on unread events: at a limit, ZeroMQ's I/O thread would wait.
+            self.socket.monitor(f"inproc://monitor-{token}", _WATCHED)
+            with new_socket(gate.context, zmq.PAIR) as self._monitor:
+                self._monitor.rcvhwm = 0
+                self._monitor.connect(f"inproc://monitor-{token}")
+                try:
+                    self.address = self._attach_within(patience_s)
+                except InputError as error:
+                    self.socket.disable_monitor()
+                    raise InputError(f"{spec.owner}: {error}") from error
+
+    def _attach_within(self, patience_s: float) -> str:
+        deadline = time.monotonic() + patience_s
+        while time.monotonic() < deadline:
+            with suppress(InputError):
+                return attach(self.socket, self.spec.address, bind=self.spec.bind)
+            time.sleep(0.002)
+        return attach(self.socket, self.spec.address, bind=self.spec.bind)
+
+    @property
+    def peers(self) -> int:
+        """Peers that were let in. On `pub` they count once a result would reach them."""
+        if self.spec.socket == "pub":
+            return max(0, min(self._admitted, self._subscriptions))
+        return self._admitted
+
+    def receive(self) -> list[memoryview] | None:
+        """The next message, not copied, or None if none is waiting."""
+        try:
+            part = self.socket.recv(_NOBLOCK, copy=False)
+        except zmq.Again:
+            return None
+        parts = [memoryview(part)]
+        while part.more:
+            part = self.socket.recv(copy=False)
+            parts.append(memoryview(part))
+        return parts
+
+    def send(self, parts: Sequence[bytes | memoryview]) -> bool:
+        """Returns False, having sent nothing, if the socket is full."""
+        try:
+            for part in parts[:-1]:
+                self.socket.send(part, _MORE)
+            self.socket.send(parts[-1], _NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
+
+    def allow(self, keys: frozenset[bytes]) -> None:
+        """Replace the allowed keys. If any is withdrawn, every peer has to connect again."""
+        withdrawn, self.allowed = self.allowed - keys, keys
+        if withdrawn:
+            self._hang_up()
+
+    def tend(self) -> None:
+        """Read the socket's events, and revive it if ZeroMQ has given up on it."""
+        while self._monitor.poll(0):
+            self._note(int(recv_monitor_message(self._monitor)["event"]))
+        unread = self.socket.poll(0)  # which also lets an idle socket clear up after its peers
+        if unread and self._sends:
+            for _ in range(SEND_BACKLOG):
+                if not (parts := self.receive()):
+                    break
+                self._subscriptions += {b"\1": 1, b"\0": -1}.get(bytes(parts[0][:1]), 0)
+        if self._redial_at is None or time.monotonic() < self._redial_at or unread:
+            return
+        if self._attached:
+            self.resets += 1
+            self._warn(
+                "ZeroMQ gave up on the link, after a message over limits.max_frame_bytes or a "
+                "failed handshake; connecting again"
+            )
+            self._hang_up()
+        try:
+            attach(self.socket, self.address, bind=self.spec.bind)
+            self._attached, self._redial_at = True, None
+        except InputError as error:
+            self._warn(str(error))
+
+    def _hang_up(self) -> None:
+        if self._attached:
+            with suppress(zmq.ZMQError):
+                (self.socket.unbind if self.spec.bind else self.socket.disconnect)(self.address)
+        self._connections = self._admitted = self._failing = 0
+        self._attached, self._redial_at = False, time.monotonic()
+
+    def _note(self, event: int) -> None:
+        if event & _OPENED:
+            self._connections += 1
+        elif event & _REFUSED:
+            self._failing += 1
+            self.refusals += 1
+            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                self._warn("a handshake failed: the client's key is not allowed")
+            else:
+                self._warn(
+                    "a handshake failed: the peer's CURVE keys, or its socket type, do not go with "
+                    f'this "{self.spec.socket}" socket (a REQ sender needs "router", PUSH "pull")'
+                )
+        elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            self._admitted += 1
+        elif event == zmq.EVENT_DISCONNECTED:
+            self._note_disconnect()
+        elif event == zmq.EVENT_CONNECT_RETRIED and self._attached:
+            self._redial_at = None
+
+    def _note_disconnect(self) -> None:
+        # The event does not say whether this peer had been let in.
+        if self._failing and self._connections > self._admitted:
+            self._failing -= 1
+        elif self._admitted:
+            self._admitted -= 1
+            self.disconnects += 1
+        self._connections = max(self._connections - 1, self._admitted)
+        if self._connections == self._admitted:
+            self._failing = 0
+        # After an ordinary loss ZeroMQ announces a retry at once. After a protocol error, such as
+        # an oversize message, it never tries again.
+        if not self.spec.bind:
+            self._redial_at = time.monotonic() + REDIAL_S
+
+    def _warn(self, text: str) -> None:
+        self._throttle.warn(text, lambda: f"{self.spec.owner} at {self.spec.address}: {text}")
+
+    def close(self, linger_s: float = 0) -> None:
+        if not self.socket.closed:
+            self.socket.disable_monitor()
+            self._monitor.close(0)
+            self.socket.close(round(1000 * max(linger_s, 0)))

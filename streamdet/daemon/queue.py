@@ -1,0 +1,194 @@
+"""The frames that wait for a worker.
+
+What it keeps true:
+
+- An input's waiting frames take at most `limits.queue_bytes`, plus one frame.
+- Under `latest`, no frame starts later than `max_age_s` after its receipt.
+- Under `block`, nothing is dropped: the receiver asks `has_room` before it reads.
+- Streams get equal shares of the workers' time, whatever their frame rates and sizes.
+- A stream's frames start in order, and few are started but unpublished at once.
+"""
+
+import heapq
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import count
+
+from streamdet.daemon.streams import Input, Job, Stream
+
+# Under `block` a deeper queue would add only memory, and frames to lose in a crash.
+BLOCK_FRAMES = 32
+
+
+class FrameQueue:
+    def __init__(self, slots: int = 1) -> None:
+        self.on_room: Callable[[], None] = lambda: None  # called when a full input may go on
+        self._slots = slots
+        self._changed = threading.Condition(threading.Lock())
+        self._ready: list[tuple[float, int, Stream]] = []  # a heap: least time used first
+        self._order = count()
+        self._level_s = 0.0  # the time used by the stream served last
+        self._retries: deque[Job] = deque()
+        self._active: set[Stream] = set()  # those with a frame, waiting or started
+        self._paused: set[Input] = set()
+        self._started = 0
+        self._closed = False
+
+    def resize(self, slots: int) -> None:
+        """Say how many frames the workers can hold at once."""
+        with self._changed:
+            self._slots = max(slots, 1)
+            for stream in self._active:
+                self._schedule(stream)
+            self._changed.notify_all()
+
+    @property
+    def empty(self) -> bool:
+        return not self._active
+
+    @property
+    def in_flight(self) -> int:
+        return self._started
+
+    def has_room(self, input: Input) -> bool:
+        """Whether to read from `input`. After a False, `on_room` says when to ask again."""
+        if input.setup.config.overload != "block":
+            return True
+        with self._changed:
+            if full := self._fill(input) >= 1:
+                self._paused.add(input)
+            return not full
+
+    def put(self, job: Job) -> None:
+        stream, input = job.stream, job.stream.input
+        with self._changed:
+            if input.setup.config.overload == "latest":
+                shed = self._expire(stream, job.received_at)
+                while input.waiting_bytes > input.setup.limits.queue_bytes:
+                    mine = (other for other in self._active if other.input is input)
+                    largest = max(mine, key=lambda other: other.waiting_bytes)
+                    shed.append(self._shed(largest, "queue_full"))
+            else:
+                shed = []
+            stream.waiting.append(job)
+            self._account(job, +1)
+            self._active.add(stream)
+            self._schedule(stream)
+        _report(shed)
+
+    def take(self, timeout_s: float | None = None) -> Job | None:
+        """The next frame to work on; None if the queue is closed or the time has run out.
+
+        The caller owes the publisher a `finish`, `fail` or `lose` for it.
+        """
+        shed: list[tuple[Stream, str]] = []
+        job = None
+        with self._changed:
+            while not self._closed and not (job := self._next(shed)):
+                if not self._changed.wait(timeout_s):
+                    break
+        _report(shed)
+        return job
+
+    def retry(self, job: Job) -> None:
+        """Hand a started frame out again. It keeps its place in its stream's order."""
+        with self._changed:
+            self._retries.append(job)
+            self._changed.notify()
+
+    def release(self, job: Job) -> None:
+        """Let go of the oldest started frame of its stream, now published or dropped."""
+        stream = job.stream
+        with self._changed:
+            if self._started >= 4 * self._slots:
+                self._changed.notify()
+            stream.started.popleft()
+            self._started -= 1
+            self._schedule(stream)
+            self._tidy(stream)
+
+    def expire(self) -> None:
+        """Drop what has waited too long, in case no frame comes or goes to prompt it."""
+        now = time.monotonic()
+        with self._changed:
+            shed = [entry for stream in list(self._active) for entry in self._expire(stream, now)]
+        _report(shed)
+
+    def close(self) -> list[Job]:
+        """Send the workers home. Drops the waiting frames, and returns the started ones."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            for stream in list(self._active):
+                while stream.waiting:
+                    self._shed(stream, "shutdown")
+            return [job for stream in self._active for job in stream.started]
+
+    def _next(self, shed: list[tuple[Stream, str]]) -> Job | None:
+        now = time.monotonic()
+        job = self._retries.popleft() if self._retries else None
+        while job is None and self._ready and self._started < 4 * self._slots:
+            self._level_s, _, stream = heapq.heappop(self._ready)
+            stream.scheduled = False
+            shed[1:] = []  # one line in the log will do, however long a worker waits here
+            shed += self._expire(stream, now)
+            if stream.waiting:
+                job = stream.waiting.popleft()
+                self._account(job, -1)
+                stream.started.append(job)
+                self._started += 1
+                stream.used_s += stream.cost_s
+                self._schedule(stream)
+        if job is not None:
+            job.setup, job.started_at = job.stream.input.setup, now
+            job.attempts += 1
+        return job
+
+    def _schedule(self, stream: Stream) -> None:
+        # The cap on a stream leaves room for the others when one of its frames is stuck.
+        if stream.waiting and not stream.scheduled and len(stream.started) < 2 * self._slots:
+            stream.scheduled = True
+            stream.used_s = max(stream.used_s, self._level_s)  # idle time earns no credit
+            heapq.heappush(self._ready, (stream.used_s, next(self._order), stream))
+            self._changed.notify()
+
+    def _expire(self, stream: Stream, now: float) -> list[tuple[Stream, str]]:
+        config = stream.input.setup.config
+        shed = []
+        if config.overload == "latest":
+            while stream.waiting and now - stream.waiting[0].received_at > config.max_age_s:
+                shed.append(self._shed(stream, "stale"))
+        return shed
+
+    def _shed(self, stream: Stream, reason: str) -> tuple[Stream, str]:
+        self._account(stream.waiting.popleft(), -1)
+        stream.count_drop(reason)
+        self._tidy(stream)
+        return stream, reason
+
+    def _account(self, job: Job, sign: int) -> None:
+        input = job.stream.input
+        job.stream.waiting_bytes += sign * job.nbytes
+        input.waiting_bytes += sign * job.nbytes
+        input.waiting_frames += sign
+        if input in self._paused and self._fill(input) <= 0.5:
+            self._paused.remove(input)
+            self.on_room()
+
+    def _fill(self, input: Input) -> float:
+        return max(
+            input.waiting_frames / max(BLOCK_FRAMES, 4 * self._slots),
+            input.waiting_bytes / input.setup.limits.queue_bytes,
+        )
+
+    def _tidy(self, stream: Stream) -> None:
+        if stream.idle:
+            self._active.discard(stream)
+
+
+def _report(shed: list[tuple[Stream, str]]) -> None:
+    """Log outside the lock: standard error may be slow."""
+    for stream, reason in shed[-1:]:
+        stream.input.report(stream.source, reason, lambda: "frames come faster than results go out")

@@ -1,0 +1,200 @@
+"""The thread that owns the input sockets: it reads messages, checks them and queues the frames."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from weakref import WeakValueDictionary
+
+import zmq
+
+from streamdet.daemon.links import Gatekeeper, Link, LinkSpec, allowed_keys, input_specs
+from streamdet.daemon.queue import FrameQueue
+from streamdet.daemon.streams import Input, Setup, Topic
+from streamdet.errors import InputError
+from streamdet.wire.frames import BadFrame
+
+TICK_S = 0.1
+BATCH = 16  # messages read from one socket before the others have their turn
+REBIND_PATIENCE_S = 2.0
+
+
+class Receiver:
+    def __init__(self, gate: Gatekeeper, queue: FrameQueue) -> None:
+        # Both are replaced whole, never changed, so other threads may read them.
+        self.inputs: Mapping[str, Input] = {}
+        self.links: Mapping[LinkSpec, tuple[Link, Input]] = {}
+        self.thread = threading.Thread(target=self._run, name="receiver", daemon=True)
+        self.last_turn_at = time.monotonic()
+        self._gate, self._queue = gate, queue
+        self._topics: WeakValueDictionary[str, Topic] = WeakValueDictionary()
+        self._calls: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        self._wake_fd, self._waker_fd = os.pipe()
+        os.set_blocking(self._waker_fd, False)
+        self._running = True
+        self._closing_at: float | None = None
+        queue.on_room = self._wake
+
+    def apply(self, setups: Mapping[str, Setup]) -> None:
+        """Make these the inputs, between two frames. On InputError the old ones carry on."""
+        done: Future[None] = Future()
+        self._calls.put((lambda: self._apply(setups), done))
+        self._wake()
+        done.result()
+
+    def close_inputs(self, within_s: float) -> None:
+        """Close each input: at once, or under `block` when it falls quiet or the time is up."""
+        self._closing_at = time.monotonic() + within_s
+        self._wake()
+
+    def stop(self) -> None:
+        self._running = False
+        self._wake()
+        if self.thread.is_alive():
+            self.thread.join(2)
+
+    def _wake(self) -> None:
+        with suppress(BlockingIOError):  # a full pipe is as good as one more byte
+            os.write(self._waker_fd, b"!")
+
+    def _run(self) -> None:
+        tick_at = 0.0
+        heard: set[Link] = set()
+        while self._running:
+            reading = {
+                link.socket: (link, input)
+                for link, input in self.links.values()
+                if self._queue.has_room(input)
+            }
+            watched = [(item, zmq.POLLIN) for item in (*reading, self._gate.socket, self._wake_fd)]
+            woken = False
+            for ready, _ in zmq.zmq_poll(watched, round(1000 * TICK_S)):
+                if ready in reading:
+                    self._read(*reading[ready])
+                    heard.add(reading[ready][0])
+                elif ready is self._gate.socket:
+                    self._gate.answer()
+                else:
+                    woken = bool(os.read(self._wake_fd, 4096))
+            while woken and not self._calls.empty():
+                call, done = self._calls.get()
+                try:
+                    call()
+                    done.set_result(None)
+                except Exception as error:
+                    done.set_exception(error)
+            now = self.last_turn_at = time.monotonic()
+            if now >= tick_at:
+                self._tick(now, heard)
+                tick_at, heard = now + TICK_S, set()
+        self._close(list(self.links))
+
+    def _tick(self, now: float, heard: set[Link]) -> None:
+        for link, _ in self.links.values():
+            link.tend()
+        if self._closing_at is not None:
+            # What a lossless sender has sent may still be on its way, so let it arrive.
+            self._close(
+                [
+                    spec
+                    for spec, (link, input) in self.links.items()
+                    if input.setup.config.overload == "latest"
+                    or now >= self._closing_at
+                    or not (link in heard or link.socket.poll(0))
+                ]
+            )
+
+    def _read(self, link: Link, input: Input, *, regardless: bool = False) -> None:
+        for _ in range(BATCH):
+            if not (regardless or self._queue.has_room(input)) or not (parts := link.receive()):
+                return
+            if link.spec.socket != "router":
+                self._admit(input, parts)
+                continue
+            # The sender's identity comes first. From REQ, an empty part then ends the envelope.
+            start = next((i + 1 for i, part in enumerate(parts[:-1]) if not part.nbytes), 1)
+            self._admit(input, parts[start:])
+            if start > 1:  # REQ waits for ever for an answer, even to a bad frame
+                link.send([*parts[:start], b"OK"])
+
+    def _admit(self, input: Input, parts: list[memoryview]) -> None:
+        now = time.monotonic()
+        parser = input.setup.parser
+        try:
+            frame = parser.parse(parts)
+            stream = input.stream_for(frame.source, now)
+        except BadFrame as error:
+            # A bad message never founds a stream, so junk cannot use up the places for sources.
+            source = error.source or ("" if parser.format == "streamdet" else input.name)
+            input.streams.get(source, input.unnamed).refuse(error.reason, error.seq)
+            why, foreign = str(error), error.reason == "malformed" and error.source is None
+            input.report(
+                error.source or "",
+                error.reason,
+                lambda: f"{why}; {parser.looks_like(parts)}" if foreign else why,
+            )
+        except Exception as error:
+            input.unnamed.refuse("error", None)
+            input.report("", "error", error.__repr__, error)
+        else:
+            self._queue.put(stream.admit(frame, now))
+
+    def _apply(self, setups: Mapping[str, Setup]) -> None:
+        if self._closing_at is not None:
+            raise InputError("the daemon is stopping")
+        wanted = {
+            spec: setup
+            for setup in setups.values()
+            for spec in input_specs(setup.config, setup.limits)
+        }
+        retiring = [spec for spec in self.links if spec not in wanted]
+        links = self._open(wanted, retiring)
+        self._close(retiring)
+        inputs = {
+            name: self.inputs.get(name) or Input(setup, self._topics)
+            for name, setup in setups.items()
+        }
+        for name, input in inputs.items():
+            input.update(setups[name])
+        for spec, (link, _) in self.links.items():
+            link.allow(allowed_keys(wanted[spec].config))
+            links[spec] = link
+        self.inputs = inputs
+        self.links = {spec: (links[spec], inputs[s.config.name]) for spec, s in wanted.items()}
+
+    def _open(
+        self, wanted: Mapping[LinkSpec, Setup], retiring: list[LinkSpec]
+    ) -> dict[LinkSpec, Link]:
+        """Open the links that are new: all of them, or none."""
+        in_the_way = {
+            spec: [old for old in retiring if old.collides_with(spec)]
+            for spec in wanted
+            if spec not in self.links
+        }
+        before, opened = self.links, {}
+        try:
+            for spec, olds in sorted(in_the_way.items(), key=lambda item: len(item[1])):
+                self._close(olds)
+                keys = allowed_keys(wanted[spec].config)
+                opened[spec] = Link(spec, keys, self._gate, REBIND_PATIENCE_S if olds else 0)
+        except Exception:
+            for link in opened.values():
+                link.close()
+            self.links = {
+                spec: self.links.get(spec)
+                or (Link(spec, link.allowed, self._gate, REBIND_PATIENCE_S), input)
+                for spec, (link, input) in before.items()
+            }
+            raise
+        return opened
+
+    def _close(self, specs: list[LinkSpec]) -> None:
+        for spec in specs:
+            if spec in self.links:
+                link, input = self.links[spec]
+                self._read(link, input, regardless=True)
+                link.close(0.2 if spec.socket == "router" else 0)  # time for the last answers
+        self.links = {spec: entry for spec, entry in self.links.items() if spec not in specs}

@@ -1,0 +1,211 @@
+"""What the daemon remembers about each input, each stream and each frame in its hands.
+
+Every message received on a stream is counted as processed or as dropped, exactly once.
+"""
+
+import threading
+import time
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from streamdet.daemon.logs import Throttle
+from streamdet.daemon.processing import Outcome, Recipe
+from streamdet.daemon.settings import InputConfig, LimitsConfig
+from streamdet.detection.tracks import Tracker
+from streamdet.wire.formats import Parser
+from streamdet.wire.frames import BadFrame, Frame
+from streamdet.wire.results import Result
+
+DROP_REASONS = (
+    *("malformed", "too_large", "undecodable", "misfit", "too_many_sources"),
+    *("stale", "queue_full", "error", "worker_lost", "shutdown"),
+)
+SUSPECT_REASONS = ("flat", "repeated")
+BUCKETS_S = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+# At the limit on sources, one that has been silent for this long gives up its place.
+FORGET_AFTER_S = 60.0
+
+
+class Histogram:
+    """Counts by bucket, for one writer at a time. Far cheaper than prometheus_client's own."""
+
+    def __init__(self) -> None:
+        self.counts = [0] * (len(BUCKETS_S) + 1)
+        self.total_s = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(BUCKETS_S, seconds)] += 1
+        self.total_s += seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """One input under one config. A reload replaces it whole, so no frame sees two."""
+
+    config: InputConfig
+    limits: LimitsConfig
+    parser: Parser
+    recipe: Recipe
+    prepared: Any  # what the worker pool made of the recipe
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Topic:
+    """Streams of the same name on several inputs share a topic, and so its count of results."""
+
+    published: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """A frame, from its receipt until it is published or dropped."""
+
+    stream: "Stream"
+    frame: Frame
+    setup: Setup  # the input's latest, as of when a worker took the frame
+    number: int  # among the stream's messages, bad ones included
+    nbytes: int
+    received_at: float  # time.monotonic(), as is `started_at`
+    started_at: float = 0.0
+    attempts: int = 0
+    done: bool = False
+    outcome: Outcome | None = None  # stays None if the frame was dropped
+    result: Result | None = None
+
+    @property
+    def seq(self) -> int:
+        return self.number if self.frame.seq is None else self.frame.seq
+
+
+class Stream:
+    """One source on one input."""
+
+    def __init__(self, input: "Input", source: str, topic: Topic) -> None:
+        self.input, self.source, self.topic = input, source, topic
+        self._drop_lock = threading.Lock()
+        self.dropped = dict.fromkeys(DROP_REASONS, 0)
+        # The receiver's.
+        self.received = self.missing = self.restarts = 0
+        self.last_seq: int | None = None
+        self.last_frame_unix_s = 0.0
+        self.last_frame_at = 0.0
+        # The queue's, under its lock.
+        self.waiting: deque[Job] = deque()
+        self.started: deque[Job] = deque()  # in order; with a worker, or done and unpublished
+        self.waiting_bytes = 0
+        self.used_s = self.cost_s = 0.0
+        self.scheduled = False
+        # The publisher's, under its lock.
+        self.processed = 0
+        self.last_number = -1
+        self.last_fingerprint: int | None = None
+        self.suspect = dict.fromkeys(SUSPECT_REASONS, 0)
+        self.detections: Counter[str] = Counter()
+        self.latency = Histogram()
+        self.tracker: Tracker | None = None
+
+    def drop(self, reason: str, why: str, error: BaseException | None = None) -> None:
+        """Count a frame as dropped, and say why unless that was said lately."""
+        self.count_drop(reason)
+        self.input.report(self.source, reason, lambda: why, error)
+
+    def count_drop(self, reason: str) -> None:
+        with self._drop_lock:
+            self.dropped[reason] += 1
+
+    def admit(self, frame: Frame, now: float) -> Job:
+        """Count a sound frame as received."""
+        if frame.seq is not None and self.last_seq is not None:
+            if frame.seq < self.last_seq:
+                self.restarts += 1
+            elif frame.seq > self.last_seq:
+                self.missing += frame.seq - self.last_seq - 1
+        self.last_seq = frame.seq
+        self.last_frame_unix_s, self.last_frame_at = time.time(), now
+        job = Job(self, frame, self.input.setup, self.received, frame.nbytes, now)
+        self.received += 1
+        return job
+
+    def refuse(self, reason: str, seq: int | None) -> None:
+        """Count a bad message as received and dropped."""
+        self.received += 1
+        self.count_drop(reason)
+        # It arrived, so it is not missing. But a bad message is not trusted to move `seq` far.
+        if self.last_seq is not None and seq == self.last_seq + 1:
+            self.last_seq = seq
+
+    @property
+    def idle(self) -> bool:
+        return not self.waiting and not self.started
+
+
+class Input:
+    """An input's streams. Only the receiver's thread adds and removes them."""
+
+    def __init__(self, setup: Setup, topics: "WeakValueDictionary[str, Topic]") -> None:
+        self.name = setup.config.name
+        self.setup = setup
+        self.streams: dict[str, Stream] = {}
+        self.unnamed = Stream(self, "", Topic())  # counts bad messages of no known source
+        self.waiting_frames = self.waiting_bytes = 0  # the queue's, under its lock
+        self._topics = topics
+        self._throttle = Throttle()
+        self._crowded_until = 0.0
+        self.update(setup)
+
+    @property
+    def expected(self) -> list[str]:
+        """The sources that ought to be sending."""
+        config = self.setup.config
+        return config.sources if config.format in ("streamdet", "imagezmq") else [self.name]
+
+    def update(self, setup: Setup) -> None:
+        before = set(self.expected)
+        self.setup = setup
+        # A source struck off the list has been retired, and must not alert as silent for ever.
+        for source in before - set(self.expected):
+            stream = self.streams.get(source)
+            if stream and stream.idle and time.monotonic() - stream.last_frame_at > 5:
+                del self.streams[source]
+        for source in self.expected:
+            if source not in self.streams:
+                self._add(source)
+
+    def stream_for(self, source: str, now: float) -> Stream:
+        """Raises BadFrame if the source is new and there is no place for it."""
+        if stream := self.streams.get(source):
+            return stream
+        limit = self.setup.limits.max_sources
+        if len(self.streams) >= limit and now >= self._crowded_until:
+            self._crowded_until = now + 1  # a flood of names must not cost a search each
+            expected = set(self.expected)
+            for name, old in list(self.streams.items()):
+                if old.idle and now - old.last_frame_at > FORGET_AFTER_S and name not in expected:
+                    del self.streams[name]
+        if len(self.streams) >= limit:
+            why = f"{source!r} would be one source more than limits.max_sources = {limit}"
+            raise BadFrame(why, "too_many_sources")
+        return self._add(source)
+
+    def _add(self, source: str) -> Stream:
+        stream = Stream(self, source, self._topics.setdefault(source, Topic()))
+        self.streams[source] = stream
+        return stream
+
+    def report(
+        self, source: str, reason: str, why: Callable[[], str], error: BaseException | None = None
+    ) -> None:
+        """Log a dropped frame at a limited rate. `why` is called only if a line is written."""
+        whose = f", source {source!r}" if source else ""
+        self._throttle.warn(
+            reason,
+            lambda: f"input {self.name!r}{whose}: dropped a frame ({reason}): {why()}",
+            error,
+            input=self.name,
+            source=source,
+            reason=reason,
+        )

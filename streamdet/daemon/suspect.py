@@ -1,0 +1,31 @@
+"""The signs of a blind camera: a frame with no picture in it, or the same frame again."""
+
+import zlib
+
+import numpy as np
+
+# A capped lens still gives a few levels of noise. Floats have no such unit, so they must be equal.
+FLAT_LEVELS = 4
+# A prime, so that an object which moves over an even background lands in other sums.
+_LANES = 509
+
+
+def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
+    """Whether each channel's valid pixels are all much the same."""
+    spread = 0 if pixels.dtype.kind == "f" else FLAT_LEVELS
+    for view in (pixels[::16, ::16], pixels):  # the sample settles nearly every live frame
+        for plane in [view] if view.ndim == 2 else view.transpose(2, 0, 1):
+            values = plane[np.isfinite(plane)] if plane.dtype.kind == "f" else plane
+            if invalid_value is not None:
+                values = values[values != invalid_value]
+            if values.size and float(values.max()) - float(values.min()) > spread:
+                return False
+    return True
+
+
+def fingerprint(pixels: np.ndarray) -> int:
+    """A checksum of every byte of a contiguous frame, at the speed of memory."""
+    data = pixels.reshape(-1).view(np.uint8)
+    whole = data.size - data.size % (8 * _LANES)
+    sums = data[:whole].view(np.uint64).reshape(-1, _LANES).sum(axis=0)
+    return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
