@@ -1,12 +1,33 @@
-"""Train a bank."""
+"""From labelled pictures to a calibrated bank."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
-from streamdet.bank import Bank
+from streamdet.bank import Bank, Group
+from streamdet.errors import InputError
 from streamdet.labels import Example, read_examples
+from streamdet.media import read_frames
+from streamdet.training.calibration import Scored
+from streamdet.training.choices import checked_pins
+from streamdet.training.collect import Collection, collect
+from streamdet.training.evidence import Evidence
+from streamdet.training.families import FOLDS, Family, Range, families
+from streamdet.training.progress import Progress, Suspect
+from streamdet.training.scenery import Tile, scenery
+from streamdet.training.screening import choose_screening
+from streamdet.training.tuning import STEPS, tune
+from streamdet.training.workshop import Workshop
+
+# Scenery from each source, in boxes: enough to compare settings, and to set a threshold.
+_TUNING_AREA, _FINAL_AREA = 600, 3000
+_TUNING_CHIPS = 3000
 
 
 def train(
@@ -15,15 +36,145 @@ def train(
     clutter: str | Path | Iterable[np.ndarray] | None = None,
     targets: Iterable[str] | None = None,
     false_alarms: float = 0.05,
-    rotations: tuple[float, float] | None = None,
-    scales: tuple[float, float] | None = None,
+    rotations: Range | None = None,
+    scales: Range | None = None,
+    progress: Progress | None = None,
+    **pins: Any,
 ) -> Bank:
-    """Build a bank of one mean template per label."""
-    chips: dict[str, list[np.ndarray]] = {}
-    for example in read_examples(labels) if isinstance(labels, str | Path) else labels:
-        for box in example.boxes:
-            if targets is None or box.label in targets:
-                top, left = int(box.top), int(box.left)
-                chip = example.pixels[top : top + int(box.height), left : left + int(box.width)]
-                chips.setdefault(box.label, []).append(chip)
-    return Bank(tuple(chips), np.array([np.mean(c, axis=0) for c in chips.values()], np.float32))
+    """Build a bank. The same input gives the same bank.
+
+    `labels` is anything that `streamdet train` reads, or the examples themselves. `clutter` is
+    target-free frames. With `targets`, every other label is a confuser. `rotations` (degrees) and
+    `scales` (of a class's median size) are the ranges to search; by default, those in the labels.
+    `pins` fix settings that are otherwise chosen by cross-validation: features, cell, window,
+    partitions, filter, gamma, delta, verifier, sigma and loading.
+    """
+    pins, progress = checked_pins(pins), progress or Progress()
+    _check_ranges(false_alarms, rotations, scales)
+    progress.step("reading the pictures", 0)
+    examples = read_examples(labels) if isinstance(labels, str | Path) else labels
+    collection = collect(chain(examples, _clutter_examples(clutter)))
+    known = {chip.box.label for chip in collection.chips}
+    wanted = known if targets is None else {targets} if isinstance(targets, str) else set(targets)
+    if not wanted or wanted - known:
+        raise InputError(
+            f"targets {sorted(wanted - known)} are not among the labels: {', '.join(sorted(known))}"
+        )
+
+    kin = families(collection.chips, wanted, rotations, scales)
+    built = []
+    # Its matrices are small, and one thread also makes the sums independent of the core count.
+    with threadpool_limits(1):
+        for i, family in enumerate(kin):
+
+            def tell(doing: str, done: float, i: int = i) -> None:
+                progress.step(doing, (i + done) / len(kin))
+
+            rate = false_alarms / len(kin)
+            built.append(_build(collection, family, rate, pins, tell, progress.suspect))
+
+    # One threshold serves the bank, so each group's logits move to meet it.
+    level = float(np.clip(np.mean([own for _, own, _ in built]), -20, 20))
+    groups = []
+    for group, own, _ in built:
+        decision = group.settings.decision
+        shifted = decision.model_copy(update={"bias": decision.bias + level - own})
+        groups.append(group.with_settings(decision=shifted))
+    progress.step("done", 1)
+    report = {"groups": [report for *_, report in built]}
+    return Bank(tuple(groups), float(expit(level)), false_alarms, collection.frame_shape, report)
+
+
+def _check_ranges(false_alarms: float, rotations: Range | None, scales: Range | None) -> None:
+    if not 0 < false_alarms < math.inf:
+        raise InputError(f"false alarms a frame must be above 0, not {false_alarms}")
+    if rotations and not (-360 <= rotations[0] <= rotations[1] <= rotations[0] + 360 <= 720):
+        raise InputError(f"rotations {rotations} must rise by 360° at most, as in -15:15 or 0:360")
+    if scales and not (1 / 8 <= scales[0] <= scales[1] <= min(32, 64 * scales[0])):
+        raise InputError(f"scales {scales} must rise, within 0.125 to 32, as in 0.8:1.25")
+
+
+def _clutter_examples(clutter: str | Path | Iterable[np.ndarray] | None) -> Iterator[Example]:
+    if isinstance(clutter, str | Path):
+        yield from (Example(f.name, f.pixels, alpha=f.alpha) for f in read_frames(clutter))
+    elif clutter is not None:
+        yield from (Example(f"clutter frame {i}", pixels) for i, pixels in enumerate(clutter))
+
+
+def _build(
+    collection: Collection,
+    family: Family,
+    rate: float,
+    pins: dict[str, Any],
+    tell: Callable[[str, float], None],
+    show: Callable[[Suspect], None],
+) -> tuple[Group, float, dict[str, Any]]:
+    """One group, its threshold as a logit, and its report."""
+    sample = family.thinned(_TUNING_CHIPS)
+    choices, tried = tune(
+        Workshop(sample, scenery(collection, sample, _TUNING_AREA), turned=False),
+        pins,
+        lambda step: tell(f"choosing the {step}", 0.05 + 0.6 * STEPS.index(step) / len(STEPS)),
+    )
+
+    workshop = Workshop(family, scenery(collection, family, _FINAL_AREA), turned=True)
+    folds = []
+    for fold in reversed(range(FOLDS)):  # fold 0 comes last: the steps below reuse it
+        tell("testing on held-out examples", 0.85 - 0.2 * (fold + 1) / FOLDS)
+        held_out, evidence = workshop.examine(choices, fold)
+        folds.append(evidence)
+    scored = Scored(Evidence.pooled(folds))
+    if not len(scored.found):
+        raise InputError(
+            f"no example of {', '.join(family.classes)} can be found from the others; check that "
+            "the boxes lie on the objects"
+        )
+    frame_shape = collection.frame_shape
+    calibration = scored.calibrate(rate, math.prod(frame_shape))
+
+    tell("choosing the screen", 0.85)
+    screening = choose_screening(
+        held_out.with_settings(decision=calibration.decision),
+        calibration.level,
+        workshop.probes(0),
+        [tile for tile in workshop.tiles if tile.free_area],
+        frame_shape,
+    )
+    tell("building the filters", 0.95)
+    group = workshop.fit(choices, None).with_settings(
+        decision=calibration.decision, screening=screening
+    )
+
+    suspects = [_suspect(tile, peak) for tile, peak in scored.evidence.suspects]
+    for suspect in sorted(filter(None, suspects), key=lambda suspect: -suspect.score):
+        show(suspect)
+    report = {
+        "labels": {label: len(members) for label, members in family.classes.items()},
+        "confusers": len(family.chips) - family.targets,
+        "choices": choices.model_dump(),
+        "pinned": sorted(pins),
+        "rotations": family.rotations,
+        "scales": family.scales,
+        "held_out": family.can_hold_out,
+        "recall": calibration.recall,
+        "right_label": calibration.right_label,
+        "aspect_error": scored.aspect_error,
+        "clutter_frames": calibration.clutter_frames,
+        "suspects": len(suspects),
+        "tried": tried,
+    }
+    return group, calibration.level, report
+
+
+def _suspect(tile: Tile, peak: np.void) -> Suspect | None:
+    col, row = ((peak[axis] + 0.5) / tile.unit for axis in "xy")
+    reach = 0.75 * max(peak["width"], peak["height"]) / tile.unit
+    pixels = tile.image[
+        max(0, int(row - reach)) : int(row + reach), max(0, int(col - reach)) : int(col + reach)
+    ]
+    for piece in tile.pieces:
+        if 0 <= col - piece.left < piece.width and 0 <= row - piece.top < piece.height:
+            x = peak["x"] - piece.left * tile.unit + piece.origin[0]
+            y = peak["y"] - piece.top * tile.unit + piece.origin[1]
+            return Suspect(piece.name, float(x), float(y), float(peak["score"]), pixels)
+    return None

@@ -1,0 +1,88 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from streamdet.errors import InputError
+
+_PIN = "Pin a setting that is otherwise chosen by cross-validation: "
+
+
+def train(
+    labels: Annotated[
+        Path, Argument(help="A CSV file, class folders, a template, or COCO, VOC or YOLO labels.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The bank file to write.")],
+    clutter: Annotated[Path | None, Option(help="Frames with no target.")] = None,
+    targets: Annotated[
+        str | None, Option(metavar="A,B", help="Every other label is a confuser.")
+    ] = None,
+    false_alarms: Annotated[float, Option(help="The false alarms a frame to allow.")] = 0.05,
+    rotations: Annotated[
+        str | None, Option(metavar="0:360", help="Degrees to search. Default: as labelled.")
+    ] = None,
+    scales: Annotated[
+        str | None, Option(metavar="0.8:1.25", help="Sizes to search. Default: as labelled.")
+    ] = None,
+    filter: Annotated[
+        str | None,
+        Option(help="mach-tradeoff (default), mach, umse-sdf, mse-sdf, umace, mace or gmach."),
+    ] = None,
+    features: Annotated[
+        str | None, Option(help=_PIN + "intensity, root, log, contrast, gradient or colour.")
+    ] = None,
+    cell: Annotated[int | None, Option(help="Pin the pixels a side of a feature cell.")] = None,
+    window: Annotated[float | None, Option(help="Pin the window, as a part of the box.")] = None,
+    partitions: Annotated[int | None, Option(help="Pin the filters for each class.")] = None,
+    gamma: Annotated[float | None, Option(help="Pin the weight of clutter energy.")] = None,
+    delta: Annotated[float | None, Option(help="Pin the weight of white noise.")] = None,
+    verifier: Annotated[bool | None, Option(help="Pin whether there is a verifier.")] = None,
+    sigma: Annotated[float | None, Option(help="Pin the verifier's kernel width.")] = None,
+    loading: Annotated[float | None, Option(help="Pin the verifier's white noise.")] = None,
+) -> None:
+    """Build a bank from labelled pictures."""
+    turns, sizes = _range(rotations, "--rotations", "0:360"), _range(scales, "--scales", "0.8:1.25")
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output}: cannot write a bank there; name a file in an existing folder")
+    if output.resolve() == labels.resolve():
+        raise InputError(f"{output}: that would overwrite the labels; name another file")
+
+    from streamdet.cli._progress import ConsoleProgress
+    from streamdet.evaluation.portrait import describe
+    from streamdet.training import pipeline
+
+    with ConsoleProgress() as progress:
+        bank = pipeline.train(
+            labels,
+            clutter=clutter,
+            targets=None if targets is None else [name.strip() for name in targets.split(",")],
+            false_alarms=false_alarms,
+            rotations=turns,
+            scales=sizes,
+            progress=progress,
+            filter=filter,
+            features=features,
+            cell=cell,
+            window=window,
+            partitions=partitions,
+            gamma=gamma,
+            delta=delta,
+            verifier=verifier,
+            sigma=sigma,
+            loading=loading,
+        )
+    bank.save(output)
+    print(describe(bank))
+    progress.show_suspects(output.with_name(f"{output.stem}-suspects.png"))
+    print(f"Wrote {output}", file=sys.stderr)
+
+
+def _range(text: str | None, option: str, example: str) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(f"{option} {text}: give two numbers, as in {example}") from None
+    return low, high

@@ -1,0 +1,53 @@
+"""How the inner loops are compiled, and the loops that several stages share.
+
+Kernels release the GIL and check no index: their callers pass C-contiguous arrays of the right
+shapes. Inner loops run from zero over 1-D slices, which is the form that LLVM vectorises.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+
+F = TypeVar("F", bound=Callable)
+
+
+def kernel(function: F) -> F:
+    # Sums may be reordered, but NaN and infinity keep their meaning.
+    fast = {"reassoc", "contract", "arcp", "nsz"}
+    return cast(F, numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")(function))
+
+
+@kernel
+def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+    """The inner product of `a` with the start of `b`."""
+    total = np.float32(0)
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """out = weights @ rows, four rows at a time to save loads and stores of `out`."""
+    for k in range(out.size):
+        out[k] = 0
+    whole = weights.size - weights.size % 4
+    for r in range(0, whole, 4):
+        a, b, c, d = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
+        for k in range(out.size):
+            out[k] += a * rows[r, k] + b * rows[r + 1, k] + c * rows[r + 2, k] + d * rows[r + 3, k]
+    for r in range(whole, weights.size):
+        a = weights[r]
+        for k in range(out.size):
+            out[k] += a * rows[r, k]
+
+
+@kernel
+def vertex(before: float, at: float, after: float) -> float:
+    """Where the parabola through three evenly spaced scores peaks, from -0.5 to 0.5."""
+    curvature = 2 * at - before - after
+    if not 0 < curvature < np.inf:
+        return 0.0
+    return min(0.5, max(-0.5, 0.5 * (after - before) / curvature))

@@ -1,0 +1,212 @@
+"""Correlates many filters with feature planes by FFT, and keeps each position's best score.
+
+The work goes in overlap-save tiles. The filters are real, so one complex transform carries two
+tiles: one as its real part and one as its imaginary part.
+"""
+
+import math
+
+import numpy as np
+
+from streamdet.detection.compiled import combine, kernel
+from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
+
+_CACHE_BYTES = 2**19  # what a batch of tiles may take and stay in a core's own cache
+
+
+class Correlator:
+    """`filters` is (count, channels, rows, cols), each with zero sum.
+
+    With a `rank`, only that many basis filters are correlated, and each filter's score is mixed
+    from theirs. Filters `bounds[q]` to `bounds[q + 1]` are scaled by plane q of `gains`.
+    """
+
+    def __init__(self, filters: np.ndarray, rank: int | None, bounds: np.ndarray) -> None:
+        self._bounds = bounds
+        self._mixing = None
+        flat = filters.reshape(len(filters), -1)
+        if rank is not None and rank < min(flat.shape):
+            basis = principal_axes(flat)[1][:rank]
+            self._mixing = np.ascontiguousarray(basis @ flat.T)
+            self._longest = float(np.linalg.norm(self._mixing, axis=0).max())
+            filters = basis.reshape(rank, *filters.shape[1:])
+        self._filters = filters
+        side = max(filters.shape[2:])
+        self._sizes = [size for size in TILE_SIZES if size >= 1.3 * side][:2]
+        self._spectra: dict[int, np.ndarray] = {}
+
+    def warm_up(self) -> None:
+        for size in self._sizes:
+            self._prepare(size)
+
+    def tiling(self, rows: int, cols: int) -> tuple[float, int]:
+        """The cheapest tile size for that many positions, after its cost in pixel transforms."""
+        count, channels, height, width = self._filters.shape
+        costs = []
+        for size in self._sizes:
+            tiles = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
+            # Large tiles leave the cache; small ones cost more calls.
+            pixels = size * size * (1 if size <= 64 else 1.25 if size == 128 else 1.8)
+            work = pixels * (channels + count * (0.7 + 0.3 * channels)) + 5000
+            costs.append((math.ceil(tiles / 2) * work, size))
+        return min(costs)
+
+    def best_scores(self, planes: np.ndarray, gains: np.ndarray, floor: float) -> np.ndarray:
+        """Return max over filters of gain × correlation, at every position where a filter fits.
+
+        Position (r, c) has the filter's first cell on `planes[:, r, c]`. Scores below `floor` or
+        below zero may come back as zero.
+        """
+        _, rows, cols = gains.shape
+        size = self.tiling(rows, cols)[1]
+        spectra, forward, batches = self._prepare(size)
+        down, across = (size - side + 1 for side in self._filters.shape[2:])
+        corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
+        corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
+        scores = np.zeros((rows, cols), np.float32)
+        for pair in zip(corners[::2], corners[1::2], strict=True):
+            _load(planes, pair, forward.values)
+            forward.plan.execute()
+            for first, inverse in batches:
+                _multiply(forward.values, spectra, first, inverse.values)
+                inverse.plan.execute()
+                place = (inverse.values, pair, down, across, gains, self._bounds, scores)
+                if self._mixing is None:
+                    _keep_best(*place, first)
+                else:
+                    _keep_best_mixed(*place, self._mixing, max(floor, 0.0) / self._longest)
+        return scores
+
+    def _prepare(self, size: int) -> tuple[np.ndarray, Transform, list[tuple[int, Transform]]]:
+        count, channels, rows, cols = self._filters.shape
+        forward = transform(size, channels, True)
+        if size not in self._spectra:
+            spectra = np.empty((count, *forward.values.shape), np.float32)
+            for spectrum, h in zip(spectra, self._filters, strict=True):
+                forward.values[:] = 0
+                forward.values[:, :rows, : 2 * cols : 2] = h / size**2
+                forward.plan.execute()
+                spectrum[:] = forward.values
+            self._spectra[size] = spectra
+        fit = max(1, _CACHE_BYTES // (8 * size * (size + ROW_PADDING)) // 2)
+        batch = fit if self._mixing is None else count
+        batches = [
+            (i, transform(size, min(batch, count - i), False)) for i in range(0, count, batch)
+        ]
+        return self._spectra[size], forward, batches
+
+
+def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The singular values and right singular vectors of `rows`, the first 64 at most."""
+    if min(rows.shape) > 96:  # first narrow to a subspace that holds the strong directions
+        space = rows[np.linspace(0, len(rows) - 1, 96).astype(int)].T
+        for _ in range(2):
+            space = np.linalg.qr(rows.T @ (rows @ space))[0]
+        _, strengths, axes = np.linalg.svd(rows @ space, full_matrices=False)
+        return strengths[:64], axes[:64] @ space.T
+    _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
+    return strengths[:64], axes[:64]
+
+
+Pair = tuple[tuple[int, int], tuple[int, int]]
+
+
+@kernel
+def _load(planes: np.ndarray, pair: Pair, tiles: np.ndarray) -> None:
+    channels, size, _ = tiles.shape
+    tiles[:] = 0
+    for part in range(2):
+        top, left = pair[part]
+        rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
+        level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
+        for k in range(channels):
+            for r in range(rows):
+                source, target = planes[k, top + r, left:], tiles[k, r, part:]
+                for c in range(cols):
+                    target[2 * c] = source[c] - level
+
+
+@kernel
+def _multiply(tiles: np.ndarray, spectra: np.ndarray, first: int, out: np.ndarray) -> None:
+    """out[i] = Σ over channels of tiles × conj(spectra[first + i])"""
+    for i in range(out.shape[0]):
+        product = out[i].ravel()
+        for k in range(tiles.shape[0]):
+            a, b = tiles[k].ravel(), spectra[first + i, k].ravel()
+            if k == 0:
+                for j in range(a.size // 2):
+                    product[2 * j] = a[2 * j] * b[2 * j] + a[2 * j + 1] * b[2 * j + 1]
+                    product[2 * j + 1] = a[2 * j + 1] * b[2 * j] - a[2 * j] * b[2 * j + 1]
+            else:
+                for j in range(a.size // 2):
+                    product[2 * j] += a[2 * j] * b[2 * j] + a[2 * j + 1] * b[2 * j + 1]
+                    product[2 * j + 1] += a[2 * j + 1] * b[2 * j] - a[2 * j] * b[2 * j + 1]
+
+
+@kernel
+def _keep_best(
+    responses: np.ndarray,
+    pair: Pair,
+    down: int,
+    across: int,
+    gains: np.ndarray,
+    bounds: np.ndarray,
+    scores: np.ndarray,
+    first: int,
+) -> None:
+    for i in range(responses.shape[0]):
+        sector = 0
+        while bounds[sector + 1] <= first + i:
+            sector += 1
+        for part in range(2):
+            top, left = pair[part]
+            for r in range(min(down, scores.shape[0] - top)):
+                line, gain = responses[i, r, part:], gains[sector, top + r, left:]
+                best = scores[top + r, left : left + across]
+                for c in range(best.size):
+                    score = line[2 * c] * gain[c]
+                    best[c] = score if score > best[c] else best[c]
+
+
+@kernel
+def _keep_best_mixed(
+    responses: np.ndarray,
+    pair: Pair,
+    down: int,
+    across: int,
+    gains: np.ndarray,
+    bounds: np.ndarray,
+    scores: np.ndarray,
+    mixing: np.ndarray,
+    least_length: float,
+) -> None:
+    """By Cauchy–Schwarz, no filter reaches the floor where the responses are short: skip those."""
+    rank, count = mixing.shape
+    energy = np.empty(2 * across, np.float32)
+    response = np.empty(rank, np.float32)
+    mixed = np.empty(count, np.float32)
+    ordered = mixed.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
+    for r in range(min(down, scores.shape[0] - pair[0][0])):
+        energy[:] = 0
+        for i in range(rank):
+            line = responses[i, r]
+            for c in range(energy.size):
+                energy[c] += line[c] * line[c]
+        for part in range(2):
+            y, left = pair[part][0] + r, pair[part][1]
+            for c in range(min(across, scores.shape[1] - left) if y < scores.shape[0] else 0):
+                gain = gains[0, y, left + c]
+                for sector in range(1, gains.shape[0]):
+                    gain = max(gain, gains[sector, y, left + c])
+                if energy[2 * c + part] * gain * gain <= least_length * least_length:
+                    continue
+                for i in range(rank):
+                    response[i] = responses[i, r, 2 * c + part]
+                combine(response, mixing, mixed)
+                for sector in range(gains.shape[0]):
+                    members = ordered[bounds[sector] : bounds[sector + 1]]
+                    highest = np.int32(0)
+                    for k in range(members.size):
+                        highest = max(highest, members[k])
+                    score = np.int32(highest).view(np.float32) * gains[sector, y, left + c]
+                    scores[y, left + c] = max(scores[y, left + c], score)

@@ -1,0 +1,83 @@
+"""Overlap suppression, and the scale between two levels of the pyramid."""
+
+import numpy as np
+
+from streamdet.detection.compiled import kernel, vertex
+
+_GRID = 10  # points a side at which a box is sampled
+
+
+@kernel
+def overlap(a: tuple[float, ...], b: tuple[float, ...]) -> float:
+    """Intersection over union, to a few percent, of two boxes (x, y, width, height, angle)."""
+    if a[2] * a[3] < b[2] * b[3]:
+        a, b = b, a
+    if np.hypot(b[0] - a[0], b[1] - a[1]) > (np.hypot(a[2], a[3]) + np.hypot(b[2], b[3])) / 2:
+        return 0.0
+    cos, sin = np.cos(np.radians(a[4])), np.sin(np.radians(a[4]))
+    x, y = (b[0] - a[0]) * cos - (b[1] - a[1]) * sin, (b[0] - a[0]) * sin + (b[1] - a[1]) * cos
+    cos, sin = np.cos(np.radians(b[4] - a[4])), np.sin(np.radians(b[4] - a[4]))
+    inside = 0
+    for i in range(_GRID):
+        for j in range(_GRID):
+            # Each row and column is staggered, so that upright boxes meet 100 distinct offsets.
+            u = ((j + (i + 0.5) / _GRID) / _GRID - 0.5) * b[2]
+            v = ((i + (j + 0.5) / _GRID) / _GRID - 0.5) * b[3]
+            inside += (
+                abs(x + u * cos + v * sin) < a[2] / 2 and abs(y - u * sin + v * cos) < a[3] / 2
+            )
+    shared = inside / _GRID**2 * b[2] * b[3]
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+def suppress(peaks: np.ndarray, min_logit: float = -np.inf, limit: int | None = None) -> np.ndarray:
+    """Return the peaks that reach `min_logit` and that no better one overlaps, best first."""
+    by_merit = (-peaks["logit"]).argsort(kind="stable")
+    by_row = peaks["y"].argsort(kind="stable")
+    return _suppress(peaks, by_merit, by_row, min_logit, len(peaks) if limit is None else limit)
+
+
+@kernel
+def _suppress(
+    peaks: np.ndarray, by_merit: np.ndarray, by_row: np.ndarray, min_logit: float, limit: int
+) -> np.ndarray:
+    kept = np.empty(min(limit, len(peaks)), peaks.dtype)
+    alive = np.ones(len(peaks), np.bool_)
+    place = np.empty_like(by_row)
+    reach = 0.0
+    for i in range(len(peaks)):
+        place[by_row[i]] = i
+        reach = max(reach, np.hypot(peaks[i].width, peaks[i].height))
+    scores, scales = np.empty(3), np.empty(3)  # of the levels below, at and above a kept peak
+    count = 0
+    for i in by_merit:
+        a = peaks[i]
+        if count == len(kept) or a.logit < min_logit or a.logit == -np.inf:
+            break
+        if not alive[i]:
+            continue
+        box = (a.x, a.y, a.width, a.height, a.angle)
+        scores[:] = -np.inf
+        start = place[i]
+        while start > 0 and a.y - peaks[by_row[start - 1]].y < reach:
+            start -= 1
+        for j in by_row[start:]:
+            b = peaks[j]
+            if b.y - a.y > reach:
+                break
+            if not alive[j] or abs(b.x - a.x) > reach:
+                continue
+            shared = overlap(box, (b.x, b.y, b.width, b.height, b.angle))
+            alive[j] = shared <= a.overlap
+            side = b.level - a.level + 1
+            same = shared > 0.6 and b.group == a.group and b.partition == a.partition
+            if same and 0 <= side <= 2 and b.score > scores[side]:
+                scores[side], scales[side] = b.score, b.scale
+        kept[count] = a
+        part = vertex(scores[0], a.score, scores[2])
+        if part != 0:
+            growth = (scales[2] / scales[0]) ** (part / 2)
+            b = kept[count]
+            b.scale, b.width, b.height = a.scale * growth, a.width * growth, a.height * growth
+        count += 1
+    return kept[:count]

@@ -1,0 +1,124 @@
+"""Coarse feature planes, and the full-resolution energy under a window at each coarse position."""
+
+import numpy as np
+
+from streamdet.detection.compiled import kernel
+from streamdet.detection.windows import is_flat
+
+
+def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split the filters into the fewest runs (sectors) in which one mask can stand for all.
+
+    `masks` is (filters, rows, cols), from 0 to 1. Returns the sectors' bounds, and their masks as
+    rows of (sector, row, col, weight): the sum under a mask is that weighted sum of an integral
+    image. A rectangle has four such corners.
+    """
+    for count in (1, 2, 4, 8, 16):
+        runs = np.array_split(masks, min(count, len(masks)))
+        shared = [run.mean(axis=0) > 0.3 * run.mean(axis=0).max() for run in runs]
+        agreement = min(
+            (np.minimum(run, mask).sum((1, 2)) / np.maximum(run, mask).sum((1, 2)).clip(1)).min()
+            for run, mask in zip(runs, shared, strict=True)
+        )
+        if agreement >= 0.55:
+            break
+    weights = np.diff(np.diff(np.pad(np.array(shared, int), ((0, 0), (1, 1), (1, 1))), axis=1))
+    corners = np.column_stack([np.argwhere(weights), weights[weights != 0]])
+    return np.cumsum([0] + [len(run) for run in runs]), np.ascontiguousarray(corners)
+
+
+@kernel
+def reduce_planes(
+    planes: np.ndarray, reduce: int, pad_rows: int, pad_cols: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return block means, and integral images of the blocks' sums and sums of squares.
+
+    The edge blocks repeat `pad` times outwards, and once more at the bottom and right to stand
+    for a last, partial block.
+    """
+    channels, height, width = planes.shape
+    rows, cols = height // reduce, width // reduce
+    down, across = rows + 2 * pad_rows + 1, cols + 2 * pad_cols + 1
+    coarse = np.empty((channels, down, across), np.float32)
+    totals = np.zeros((2, down + 1, across + 1))
+    sums, squares = np.empty(width), np.empty(width)
+    blocks = np.empty((2, cols))
+    last = -1
+    for y in range(down):
+        r = min(max(y - pad_rows, 0), rows - 1)
+        if r != last:
+            blocks[:] = 0
+            squares[:] = 0
+        for k in range(channels):
+            line = coarse[k, y]
+            if r == last:
+                for x in range(across):
+                    line[x] = coarse[k, y - 1, x]
+                continue
+            sums[:] = 0
+            for i in range(reduce):
+                cells = planes[k, r * reduce + i]
+                for x in range(width):
+                    value = np.float64(cells[x])
+                    sums[x] += value
+                    squares[x] += value * value
+            _sum_blocks(sums, reduce)
+            inner = line[pad_cols:]
+            for c in range(cols):
+                inner[c] = sums[c] * (1 / (reduce * reduce))
+                blocks[0, c] += sums[c]
+            line[:pad_cols] = inner[0]
+            inner[cols:] = inner[cols - 1]
+        if r != last:
+            _sum_blocks(squares, reduce)
+            for c in range(cols):
+                blocks[1, c] = squares[c]
+        last = r
+        total = energy = 0.0
+        for x in range(across):
+            c = min(max(x - pad_cols, 0), cols - 1)
+            total += blocks[0, c]
+            energy += blocks[1, c]
+            totals[0, y + 1, x + 1] = totals[0, y, x + 1] + total
+            totals[1, y + 1, x + 1] = totals[1, y, x + 1] + energy
+    return coarse, totals
+
+
+@kernel
+def _sum_blocks(line: np.ndarray, size: int) -> None:
+    """Move the sum of each run of `size` values to the front of `line`."""
+    for c in range(line.size // size if size > 1 else 0):
+        total = 0.0
+        for i in range(size):
+            total += line[np.uint64(c * size + i)]
+        line[c] = total
+
+
+@kernel
+def window_gains(
+    totals: np.ndarray, corners: np.ndarray, rows: int, cols: int, per_block: int
+) -> np.ndarray:
+    """Return (sectors, down, across): one over the norm of each window less its mean; 0 if flat."""
+    down, across = totals.shape[1] - rows, totals.shape[2] - cols
+    gains = np.empty((corners[-1, 0] + 1, down, across), np.float32)
+    sums, squares = np.empty(across), np.empty(across)
+    rounding = 1e-15 * totals[1, -1, -1]  # what the integral image cannot resolve
+    for sector in range(gains.shape[0]):
+        for y in range(down):
+            sums[:] = 0
+            squares[:] = 0
+            count = 0.0
+            for i in range(len(corners)):
+                if corners[i, 0] == sector:
+                    r, c, weight = corners[i, 1], corners[i, 2], float(corners[i, 3])
+                    count += weight * r * c * per_block
+                    first, second = totals[0, y + r, c:], totals[1, y + r, c:]
+                    for x in range(across):
+                        sums[x] += weight * first[x]
+                        squares[x] += weight * second[x]
+            for x in range(across):
+                mean = sums[x] * (1 / count)
+                energy = squares[x] - mean * sums[x]
+                gain = np.float32(1) / np.sqrt(np.float32(energy))
+                gains[sector, y, x] = 0 if is_flat(energy - rounding, mean, count) else gain
+    return gains

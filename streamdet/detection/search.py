@@ -1,0 +1,88 @@
+"""One group's search of one picture: features, screen, refine and verify, at each scale."""
+
+import time
+
+import numpy as np
+
+from streamdet.bank import Group, Screening
+from streamdet.detection.features import Picture
+from streamdet.detection.peaks import join
+from streamdet.detection.poses import TurnedFilters, turn_filters
+from streamdet.detection.refine import lay_out, refine
+from streamdet.detection.screen import Screen
+from streamdet.detection.verify import verify
+
+STAGES = ("features", "screen", "refine", "verify", "decide")
+_NO_LEVELS, _NO_VERIFIERS = np.empty((0, 0), np.float32), np.empty((0,) * 5, np.float32)
+
+
+class Stopwatch:
+    """Adds the time since the previous lap to a stage's total."""
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(STAGES, 0.0)
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self.seconds[stage] += self._last - before
+
+
+class GroupSearch:
+    """Holds nothing about any picture, so threads may share it."""
+
+    def __init__(
+        self, group: Group, screening: Screening | None = None, turned: TurnedFilters | None = None
+    ) -> None:
+        screening, turned = screening or group.settings.screening, turned or turn_filters(group)
+        self.group = group
+        self.screen = Screen(turned, screening)
+        self._layout = lay_out(group, turned, screening.reduce)
+        self._everything = np.ones(len(turned.filters), np.bool_)
+        decision, recipe = group.settings.decision, group.settings.recipe
+        self._verifier = (
+            group.masks,
+            _NO_LEVELS if group.levels is None else group.levels,
+            _NO_VERIFIERS if group.verifiers is None else group.verifiers,
+            np.array([decision.score_weight, decision.correntropy_weight, decision.bias]),
+        )
+        # How far from a target's centre its pixels matter: the window, the climb, and the blurs.
+        cells = max(turned.masks.shape[1:]) / 2 + self._layout.sizes[2] + 8
+        self.reach = cells * recipe.cell * max(group.settings.scales)
+
+    def find(
+        self,
+        picture: Picture,
+        min_score: float = 0.0,
+        keep: int | None = None,
+        *,
+        without: str | None = None,
+        watch: Stopwatch | None = None,
+    ) -> np.ndarray:
+        """Return an array of PEAK, before overlap suppression.
+
+        `keep` limits the candidates at each scale. `without` leaves one label's filters out.
+        """
+        settings, watch = self.group.settings, watch or Stopwatch()
+        allowed = self._everything
+        if without is not None:
+            allowed = np.tile(
+                [p.label != without for p in settings.partitions], len(settings.angles)
+            )
+        found = []
+        for level, scale in enumerate(settings.scales):
+            features = picture.features(settings.recipe, scale)
+            watch.lap("features")
+            candidates = features and self.screen.candidates(
+                features.planes, min_score, keep, allowed
+            )
+            watch.lap("screen")
+            if not features or not candidates:
+                continue
+            peaks = refine(*features, scale, *candidates, self._layout, allowed)
+            peaks["level"], peaks["overlap"] = level, settings.decision.overlap
+            watch.lap("refine")
+            verify(features.planes, features.valid, peaks, *self._verifier, min_score)
+            watch.lap("verify")
+            found.append(peaks)
+        return join(found)

@@ -1,0 +1,146 @@
+"""A bank in words and pictures: what it holds and how it was tuned."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from streamdet.bank import Bank, Group
+from streamdet.bank_file import write_atomically
+from streamdet.evaluation.lettering import lettering
+from streamdet.evaluation.pictures import to_display
+
+_CELL, _CAPTION, _GAP = 112, 18, 4
+_MOST_DRAWN = 720
+
+
+def describe(bank: Bank) -> str:
+    rows, cols = bank.frame_shape
+    lines = [
+        f"Bank {bank.content_hash}",
+        f"  Threshold    confidence {bank.threshold:.3f}, for {bank.false_alarms:g} false alarms "
+        f"in a frame of {cols}×{rows}",
+    ]
+    for group, report in zip(bank.groups, bank.report.get("groups", []), strict=False):
+        lines += ["", *(f"  {name:<12} {text}" for name, text in _facts(bank, group, report))]
+    return "\n".join(lines)
+
+
+def _facts(bank: Bank, group: Group, report: dict[str, Any]) -> list[tuple[str, str]]:
+    settings, choices, screening = group.settings, report["choices"], group.settings.screening
+    rows, cols = group.masks.shape[1:]
+    labels = ", ".join(
+        f"{_printable(label)} ({count})" for label, count in report["labels"].items()
+    )
+    verifier = "none"
+    if group.levels is not None:
+        verifier = f"correntropy MACE, sigma {choices['sigma']:g}, loading {choices['loading']:g}"
+    screen = f"1/{screening.reduce} resolution, rank {screening.rank or 'full'}"
+    facts = [
+        ("Labels", labels + f"; {report['confusers']} confusers" * bool(report["confusers"])),
+        ("Features", f"{settings.recipe.kind}, cell {settings.recipe.cell} px"),
+        ("Window", f"{choices['window']:g} of the box: {cols}×{rows} cells"),
+        (
+            "Filters",
+            f"{len(settings.partitions)} {choices['filter']}, up to {choices['partitions']} a "
+            f"class; gamma {choices['gamma']:g}, delta {choices['delta']:g}",
+        ),
+        ("Verifier", verifier),
+        ("Rotations", _searched(settings.angles, "{:.0f}°") if settings.turns else "upright only"),
+        ("Scales", _searched(settings.scales, "{:.2f}") if settings.scales != (1,) else "one size"),
+        ("Screen", "none: exhaustive" if screening.shortlist is None else screen),
+        ("Pinned", ", ".join(report["pinned"]) or "nothing"),
+    ]
+    accuracy = (
+        f"{report['right_label']:.1%} get the right label, {report['recall']:.1%} at the threshold"
+    )
+    if report["aspect_error"] is not None:
+        accuracy += f"; median aspect error {report['aspect_error']:.1f}°"
+    if report["held_out"]:
+        facts.append(("Held out", accuracy))
+    else:
+        facts.append(("Held out", f"too few examples. Of distorted copies, {accuracy}"))
+    frames = report["clutter_frames"]
+    support = "none. The threshold rests on made-up clutter; give --clutter to measure the rate"
+    if frames >= 0.05:
+        support = (
+            f"{frames:.3g} frames' worth, which supports rates down to {1 / frames:.2g} a frame"
+        )
+        if bank.false_alarms * frames < 1:
+            support += f". {bank.false_alarms:g} is extrapolated; give more --clutter to measure it"
+    return [*facts, ("Clutter", support)]
+
+
+def _searched(values: tuple[float, ...], form: str) -> str:
+    return f"{form.format(values[0])} to {form.format(values[-1])} in {len(values)} steps"
+
+
+def _printable(label: str) -> str:
+    return label if label.isprintable() else ascii(label)
+
+
+def trials(bank: Bank) -> str:
+    """A table for each group. The loss is a smoothed held-out error rate."""
+    lines = []
+    for report in bank.report.get("groups", []):
+        rows = (
+            [list(report["tried"][0]), *(t.values() for t in report["tried"])]
+            if report["tried"]
+            else []
+        )
+        lines += ["", *("".join(f"{value!s:>14}" for value in row) for row in rows)]
+    return "\n".join(lines)
+
+
+def draw_filters(bank: Bank) -> np.ndarray:
+    """Every partition's filter, or an even sample of a large bank. Mid grey is zero."""
+    filters = [
+        (partition, group.settings.recipe.kind, h)
+        for group in bank.groups
+        for partition, h in zip(group.settings.partitions, group.filters, strict=True)
+    ]
+    pictures = []
+    for partition, kind, h in filters[:: math.ceil(len(filters) / _MOST_DRAWN)]:
+        caption = partition.label + (
+            "" if partition.aspect is None else f" {partition.aspect:.0f}°"
+        )
+        shown = _strokes(h) if kind == "gradient" else h.transpose(1, 2, 0)
+        pictures.append(
+            (caption, (128 + 127 * shown / (np.abs(shown).max() or 1)).astype(np.uint8))
+        )
+    return contact_sheet(pictures)
+
+
+def _strokes(h: np.ndarray) -> np.ndarray:
+    """Orientation channels as short lines, along the edges that they answer to."""
+    side = 9
+    strokes = np.zeros((len(h), side, side), np.uint8)
+    for k, stroke in enumerate(strokes):
+        along = 4 * np.array([-math.sin(math.pi * k / len(h)), math.cos(math.pi * k / len(h))])
+        start, end = (np.rint(4 + sign * along).astype(int).tolist() for sign in (-1, 1))
+        cv2.line(stroke, start, end, 255, lineType=cv2.LINE_AA)
+    return np.max([np.kron(plane.clip(0), s) for plane, s in zip(h, strokes, strict=True)], axis=0)
+
+
+def contact_sheet(pictures: list[tuple[str, np.ndarray]]) -> np.ndarray:
+    """Captioned pictures in a grid."""
+    across = min(len(pictures), 12)
+    pitch_x, pitch_y = _CELL + _GAP, _CELL + _CAPTION + _GAP
+    sheet = np.full(
+        (math.ceil(len(pictures) / across) * pitch_y, across * pitch_x, 3), 255, np.uint8
+    )
+    for i, (caption, pixels) in enumerate(pictures):
+        cell = sheet[i // across * pitch_y :, i % across * pitch_x + _GAP // 2 :]
+        zoom = _CELL / max(pixels.shape[:2])
+        size = [max(1, round(side * zoom)) for side in pixels.shape[1::-1]]
+        shown = cv2.resize(to_display(pixels), size, interpolation=cv2.INTER_AREA)
+        cell[_CAPTION : _CAPTION + size[1], : size[0]] = shown
+        ink = lettering(caption, 12)[:_CAPTION, :_CELL, None]
+        cell[: ink.shape[0], : ink.shape[1]] = 255 - ink
+    return sheet
+
+
+def save_png(path: Path, picture: np.ndarray) -> None:
+    write_atomically(path, cv2.imencode(".png", picture)[1].tobytes())

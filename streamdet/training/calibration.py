@@ -1,0 +1,189 @@
+"""From held-out evidence to a confidence, a threshold, and a measure of how good a group is."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from streamdet.bank import Decision
+from streamdet.detection.peaks import join
+from streamdet.training.evidence import Evidence
+from streamdet.training.scenery import MADE_UP
+
+_NOTHING = -1e3  # the logit of a peak that was never found
+# Keeps the weights finite when the targets and the rest do not overlap, so that confidences do not
+# saturate into ties.
+_WEIGHT_DECAY = 3e-3
+# With room between the worst clutter and the worst target, the threshold takes this part of it.
+# New ground holds harder clutter than the training ground, and new targets score lower.
+_ROOM_TAKEN = 0.3
+
+
+def _inputs(peaks: np.ndarray) -> np.ndarray:
+    return np.column_stack(
+        [peaks["score"], np.nan_to_num(peaks["correntropy"]), np.ones(len(peaks))]
+    )
+
+
+def _leaders(groups: list[np.ndarray], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best peak of each array that has any, and the best logit of every array."""
+    peaks = join(groups)
+    logits = _inputs(peaks) @ weights
+    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    order = np.lexsort((-logits, owners))
+    firsts = order[np.unique(owners[order], return_index=True)[1]]
+    best = np.full(len(groups), _NOTHING)
+    best[owners[firsts]] = logits[firsts]
+    return peaks[firsts], best
+
+
+def _fuse(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """Logistic regression with even odds, and no negative weight: more alike is never worse."""
+    inputs = np.concatenate([_inputs(positives), _inputs(negatives)])
+    signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
+    shares = np.where(signs > 0, 0.5 / len(positives), 0.5 / len(negatives))
+    centre = shares @ inputs * (1, 1, 0)
+    spread = np.sqrt(shares @ np.square(inputs - centre)) + 1e-9
+    inputs = (inputs - centre) / spread * signs[:, None]
+
+    def cost(w: np.ndarray) -> tuple[float, np.ndarray]:
+        margins, decay = inputs @ w, _WEIGHT_DECAY * w * (1, 1, 0)
+        slope = decay - (shares * expit(-margins)) @ inputs
+        return shares @ np.logaddexp(0, -margins) + decay @ w / 2, slope
+
+    w = (
+        minimize(cost, (1, 0, 0), jac=True, bounds=((0.05, None), (0, None), (None, None))).x
+        / spread
+    )
+    return np.array([w[0], w[1], w[2] - w @ centre])
+
+
+def tail_level(logits: np.ndarray, count: float) -> float:
+    """The level that `count` of such logits are expected to pass. It may be a fraction of one.
+
+    The tail is taken to be exponential, which errs high for one that is Gaussian.
+    """
+    ordered = np.sort(logits[logits > _NOTHING])[::-1]
+    used = min(len(ordered) - 1, max(20, math.ceil(2 * count)))
+    if used < 1:
+        return float(ordered.max(initial=_NOTHING))
+    excess = ordered[:used].mean() - ordered[used]
+    return float(ordered[used] + excess * math.log(used / count))
+
+
+class Scored:
+    """Evidence on one scale: the logit of the confidence."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        sightings = evidence.sightings
+        clutter = {source: join(peaks) for source, peaks in evidence.clutter.items()}
+        self.weights = np.array([1.0, 0.5, 0.0])
+        for _ in range(2):
+            self.found, self.own = _leaders([s.own for s in sightings], self.weights)
+            objects = [s.mistaken for s in sightings] + evidence.confusers
+            ground = join(list(clutter.values()))
+            hardest = np.argsort(-_inputs(ground) @ self.weights, kind="stable")
+            self._negatives = join(
+                [
+                    _leaders(objects, self.weights)[0],
+                    ground[hardest[: max(30, len(sightings) // 2)]],
+                ]
+            )
+            if len(self.found) and len(self._negatives):
+                self.weights = _fuse(self.found, self._negatives)
+        self.found, self.own = _leaders([s.own for s in sightings], self.weights)
+        self.mistaken = _leaders([s.mistaken for s in sightings], self.weights)[1]
+        self.confusers = _leaders(evidence.confusers, self.weights)[1]
+        self.clutter = {source: _inputs(peaks) @ self.weights for source, peaks in clutter.items()}
+
+    @property
+    def aspect_error(self) -> float | None:
+        """The median, in degrees."""
+        truth = np.array([s.aspect for s in self.evidence.sightings if len(s.own)])
+        errors = np.abs((self.found["aspect"] - truth + 180) % 360 - 180)
+        errors = errors[np.isfinite(errors)]
+        return float(np.median(errors)) if len(errors) else None
+
+    @property
+    def loss(self) -> float:
+        """The share of targets that lose to clutter or to another label, counting near things.
+
+        A count of errors would be zero for most good choices, and so could not rank them.
+        """
+        if len(self.found) <= len(self.own) / 2:
+            return 1.0
+        ground = np.concatenate([[np.median(self.own) - 1], *self.clutter.values()])
+        levels = [tail_level(logits, 1) for logits in self.clutter.values()]
+        for objects in (self.mistaken, self.confusers):
+            levels.append(tail_level(objects, 0.05 * max(len(objects), 1)))
+        margins = self.own - np.maximum(self.mistaken, max(levels))
+        softness = 0.1 * max(float(np.median(self.own) - np.median(ground)), 1e-3)
+        return float(expit(-margins / softness).mean()) + (self.aspect_error or 0) / 300
+
+    def calibrate(self, rate: float, frame_area: float) -> "Calibration":
+        """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels."""
+        found = self.own[self.own > _NOTHING]
+        weakest, weak = np.percentile(found, [1, 10])
+        tails = [
+            (logits, rate * self.evidence.areas[source] / frame_area, source == MADE_UP)
+            for source, logits in self.clutter.items()
+        ]
+        tails.append((self.confusers, rate * max(len(self.confusers), 1), False))
+        level = float(np.min(_inputs(self._negatives) @ self.weights, initial=weakest - 1))
+        for logits, count, made_up in tails:
+            # What is only guessed, past the worst clutter seen, may not cost many targets.
+            seen = _NOTHING if made_up else logits.max(initial=_NOTHING)
+            level = max(level, min(tail_level(logits, count), max(seen, weak)))
+        if weakest > level:
+            room = weakest - level
+            unknown = tail_level(self.mistaken, 0.1 * len(self.mistaken))
+            level = float(np.clip(unknown, level + _ROOM_TAKEN * room, level + 0.5 * room))
+
+        # Between the negatives and the targets, score and logit rise together along a line.
+        high, low = (_inputs(p).mean(axis=0) for p in (self.found, self._negatives))
+        slope = float(np.nan_to_num((high[0] - low[0]) / ((high - low) @ self.weights)))
+        slope = max(slope, 0.02)
+        accepted = self.found["score"][found >= level]
+        on_line = high[0] + slope * (level - high @ self.weights)
+        min_score = min(0.9 * on_line, 0.95 * np.percentile(accepted, 1) if len(accepted) else 1)
+        if not self.weights[1]:
+            min_score = (level - self.weights[2]) / self.weights[0]
+        decision = Decision(
+            score_weight=self.weights[0],
+            correntropy_weight=self.weights[1],
+            bias=self.weights[2],
+            min_score=max(min_score, 0.0),
+            score_per_logit=slope if self.weights[1] else 1 / self.weights[0],
+            overlap=self._overlap(level),
+        )
+        real = sum(area for source, area in self.evidence.areas.items() if source != MADE_UP)
+        return Calibration(
+            decision,
+            level,
+            recall=float(((self.own >= level) & (self.own > self.mistaken)).mean()),
+            right_label=float((self.own > self.mistaken).mean()),
+            clutter_frames=real / 2 / frame_area,  # the mirrored copies are not new evidence
+        )
+
+    def _overlap(self, level: float) -> float:
+        """Let objects overlap as far as a target's own side lobes allow."""
+        worst = [
+            s.ghost_overlaps[_inputs(s.ghosts) @ self.weights >= level]
+            for s in self.evidence.sightings
+        ]
+        for limit in (0.5, 0.4, 0.3):
+            if np.mean([((seen > 0.15) & (seen <= limit)).any() for seen in worst]) <= 0.005:
+                return limit
+        return 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    decision: Decision
+    level: float  # the threshold, as a logit
+    recall: float  # of held-out targets: found at the threshold, with the right label
+    right_label: float  # whatever the threshold
+    clutter_frames: float  # how much real ground the threshold rests on

@@ -1,0 +1,110 @@
+"""What a group finds in pictures that it was not trained on."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamdet.detection.decide import overlap, suppress
+from streamdet.detection.features import Picture
+from streamdet.detection.peaks import PEAK, join
+from streamdet.detection.search import GroupSearch
+from streamdet.training.probes import Probe
+from streamdet.training.scenery import Tile
+
+_PEAKS_PER_BOX = 0.4  # candidates kept for each box's worth of scenery
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """The peaks in one target's probe."""
+
+    own: np.ndarray  # at the target, with its label
+    mistaken: np.ndarray  # at the target, with another label; the best ones even if none came close
+    ghosts: np.ndarray  # partly on the target
+    ghost_overlaps: np.ndarray
+    aspect: float
+
+
+@dataclass
+class Evidence:
+    sightings: list[Sighting] = field(default_factory=list)
+    confusers: list[np.ndarray] = field(default_factory=list)  # the peaks in each one's probe
+    clutter: dict[str, list[np.ndarray]] = field(default_factory=dict)  # by source, then by tile
+    areas: dict[str, float] = field(default_factory=dict)  # frame pixels searched, by source
+    suspects: list[tuple[Tile, np.void]] = field(default_factory=list)
+
+    @staticmethod
+    def pooled(folds: list["Evidence"]) -> "Evidence":
+        total = Evidence()
+        for fold in folds:
+            total.sightings += fold.sightings
+            total.confusers += fold.confusers
+            total.suspects += fold.suspects
+            for source, peaks in fold.clutter.items():
+                total.clutter.setdefault(source, []).extend(peaks)
+                total.areas[source] = total.areas.get(source, 0) + fold.areas[source]
+        return total
+
+
+def boxes_of(peaks: np.ndarray) -> tuple[tuple[float, ...], ...]:
+    return tuple(peaks[["x", "y", "width", "height", "angle"]].tolist())
+
+
+def overlaps(peaks: np.ndarray, boxes: tuple[tuple[float, ...], ...]) -> np.ndarray:
+    """Each peak's greatest intersection over union with any of `boxes`."""
+    found = np.zeros(len(peaks))
+    if boxes and len(peaks):
+        table = np.array(boxes)
+        apart = np.hypot(peaks["x"][:, None] - table[:, 0], peaks["y"][:, None] - table[:, 1])
+        reach = np.hypot(peaks["width"], peaks["height"])[:, None] + np.hypot(*table[:, 2:4].T)
+        own = boxes_of(peaks)
+        for i, j in np.argwhere(apart < reach / 2).tolist():
+            found[i] = max(found[i], overlap(own[i], tuple(table[j].tolist())))
+    return found
+
+
+def at_target(peaks: np.ndarray, probe: Probe) -> np.ndarray:
+    x, y, width, height, _ = probe.box
+    return np.hypot(peaks["x"] - x, peaks["y"] - y) <= math.sqrt(width * height) / 4
+
+
+def sight(search: GroupSearch, probe: Probe, rivals: bool = True) -> Sighting:
+    picture, partitions = probe.picture(), search.group.settings.partitions
+    peaks = search.find(picture, keep=3)
+    near = at_target(peaks, probe)
+    named = np.array([partitions[p].label == probe.label for p in peaks["partition"]], bool)
+    mistaken = peaks[near & ~named]
+    if rivals and partitions[0].label != partitions[-1].label:
+        # The other classes' view of this object is the best guide to what an unknown one scores.
+        others = search.find(picture, keep=1, without=probe.label)
+        mistaken = join([mistaken, others[at_target(others, probe)]])
+    ghosts = peaks[~near]
+    return Sighting(
+        peaks[near & named], mistaken, ghosts, overlaps(ghosts, (probe.box,)), probe.aspect
+    )
+
+
+def scan(search: GroupSearch, tile: Tile, picture: Picture, most_overlap: float) -> np.ndarray:
+    """The best separate peaks in `tile` that overlap no target by more than `most_overlap`."""
+    partition = search.group.settings.partitions[0]
+    boxes = tile.area / (partition.width * partition.height)
+    peaks = search.find(picture, keep=math.ceil(_PEAKS_PER_BOX * boxes) + 2 * len(tile.boxes))
+    if not len(peaks):
+        return np.zeros(0, PEAK)
+    peaks = suppress(peaks)
+    return peaks[overlaps(peaks, tile.boxes) <= most_overlap]
+
+
+def suspect_score(targets: np.ndarray, clutter: np.ndarray) -> float:
+    """The score from which a clutter peak is more likely an unlabelled target.
+
+    True clutter thins out as its score rises. Peaks among the targets' scores, with fewer just
+    below them, are therefore something else.
+    """
+    if not len(targets):
+        return math.inf
+    low, middle = np.percentile(targets, [5, 50])
+    edge = 0.92 * low
+    above, below = (clutter >= edge).sum(), ((clutter < edge) & (clutter >= 0.8 * low)).sum()
+    return float(edge if above > below else middle)

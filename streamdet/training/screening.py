@@ -1,0 +1,133 @@
+"""Chooses the cheapest screen that finds what a search with no shortcuts finds."""
+
+import math
+
+import numpy as np
+
+from streamdet.bank import Group, Screening
+from streamdet.detection.correlator import principal_axes
+from streamdet.detection.decide import suppress
+from streamdet.detection.poses import turn_filters
+from streamdet.detection.screen import coarsen
+from streamdet.detection.search import GroupSearch
+from streamdet.training.evidence import at_target
+from streamdet.training.families import spread
+from streamdet.training.probes import Probe
+from streamdet.training.scenery import Tile
+
+_REDUCTIONS = (8, 6, 4, 3, 2, 1)
+_RANKS = (2, 4, 6, 8, 12, 16, 24, 32, 48)
+_SHORTLISTS = (8, 16, 32, 64)
+_LEAST_CELLS = 5  # a side of a coarse filter
+_LEAST_MARGIN = 0.4  # a screen that sees less of a target than this is too blind to trust
+_SAFETY = 0.92  # on the margins, for targets fainter or more hemmed in than any probe
+
+
+def _reductions(group: Group, least_energy: float) -> list[int]:
+    """Those that leave the filters enough cells and enough of their energy, coarsest first."""
+    found = []
+    for reduce in _REDUCTIONS[:-1]:
+        kept = np.square(coarsen(group.filters, reduce)).sum(axis=(1, 2, 3)) / reduce**2
+        if min(group.masks.shape[1:]) >= _LEAST_CELLS * reduce and np.median(kept) >= least_energy:
+            found.append(reduce)
+    return [*found, 1]
+
+
+def generous_screening(group: Group) -> Screening:
+    """A safe guess, for use while training, when only the few best candidates are wanted."""
+    cells = math.sqrt(group.masks[0].size)
+    reduce = next(r for r in _reductions(group, 0.45) if r == 1 or cells >= 9 * r)
+    strengths = principal_axes(coarsen(group.filters, reduce).reshape(len(group.filters), -1))[0]
+    rank = 1 + int((np.cumsum(strengths**2) < 0.9 * np.square(strengths).sum()).sum())
+    return Screening(reduce=reduce, rank=min(24, rank + 16 * group.settings.turns), shortlist=24)
+
+
+def choose_screening(
+    group: Group, level: float, probes: list[Probe], tiles: list[Tile], frame_shape: tuple[int, int]
+) -> Screening:
+    """`probes` and `tiles` are new to `group`, whose threshold is the logit `level`."""
+    turned = turn_filters(group)
+    count, scales = len(turned.filters), len(group.settings.scales)
+    targets = [probe for probe in probes if probe.is_target]
+    most = int(np.clip(2e5 / (count * scales), 30, 250))
+    trials = [(targets[i], targets[i].picture()) for i in spread(np.arange(len(targets)), most)]
+    grounds = [tiles[i] for i in spread(np.arange(len(tiles)), 4)]
+
+    def best_peaks(screening: Screening) -> list[np.void | None]:
+        search = GroupSearch(group, screening, turned)
+        found = [(probe, search.find(picture, keep=3)) for probe, picture in trials]
+        leaders = (suppress(peaks[at_target(peaks, probe)], limit=1) for probe, peaks in found)
+        return [peaks[0] if len(peaks) else None for peaks in leaders]
+
+    reference = best_peaks(Screening(rank=48))
+    accepted = [peak is not None and peak["logit"] >= level for peak in reference]
+    trials = [trial for trial, keep in zip(trials, accepted, strict=True) if keep]
+    wanted = [peak for peak in reference if peak is not None and peak["logit"] >= level]
+    if not wanted:
+        return Screening()
+    labels = [partition.label for partition in group.settings.partitions]
+
+    def checked(screening: Screening) -> Screening | None:
+        """With its margins set; None if it loses targets."""
+        ratios, weaker = [], 0
+        for exact, peak in zip(wanted, best_peaks(screening), strict=True):
+            if peak is None or labels[peak["partition"]] != labels[exact["partition"]]:
+                return None
+            weaker += peak["logit"] - level < 0.7 * (exact["logit"] - level) - 0.1
+            ratios.append(
+                [peak[name] / peak["score"] for name in ("screen_score", "shortlist_score")]
+            )
+        screen, shortlist = np.percentile(ratios, 1, axis=0).clip(max=0.9) * _SAFETY
+        if weaker > 0.02 * len(wanted) or min(screen, shortlist) < _LEAST_MARGIN:
+            return None
+        return screening.model_copy(update={"screen_margin": screen, "shortlist_margin": shortlist})
+
+    best, least = checked(Screening()) if count <= 8 else None, math.inf
+    for reduce in _reductions(group, 0.15):
+        lengths = [n for n in _SHORTLISTS if n < count] + [count]
+        if not checked(
+            Screening(
+                reduce=reduce, rank=_RANKS[-1], shortlist=lengths[-1] if count <= 128 else 128
+            )
+        ):
+            continue
+        length = next(
+            (n for n in lengths if checked(Screening(reduce=reduce, rank=_RANKS[-1], shortlist=n))),
+            count,
+        )
+        for rank in [r for r in _RANKS if r < count] + [None] * (count <= _RANKS[-1]):
+            option = Screening(reduce=reduce, rank=rank, shortlist=2 * length)
+            if _cost_ns(GroupSearch(group, option, turned), option, [], frame_shape) > least:
+                break
+            if found := checked(option):
+                cost = _cost_ns(GroupSearch(group, found, turned), found, grounds, frame_shape)
+                if cost < least:
+                    best, least = found, cost
+        if best and reduce <= best.reduce // 2 + 1:
+            break
+    return best or Screening()
+
+
+def _cost_ns(
+    search: GroupSearch, screening: Screening, tiles: list[Tile], frame_shape: tuple[int, int]
+) -> float:
+    """The time that a frame of this ground would take, from counts, so that it is repeatable."""
+    settings = search.group.settings
+    count, values = len(settings.partitions) * len(settings.angles), search.group.filters[0].size
+    per_candidate = 2000 + count * (0.4 * values / screening.reduce**2 + 3 * (screening.rank or 0))
+    per_survivor = 20000 + min(screening.shortlist or count, count) * values
+    allowed = np.ones(count, np.bool_)
+    loose = screening.model_copy(update={"shortlist_margin": 1e-3, "shortlist": 1})
+    screen = GroupSearch(search.group, loose).screen if tiles else search.screen
+    fixed = varying = 0.0
+    for scale in settings.scales:
+        rows, cols = screen.positions(*(int(s / settings.recipe.cell / scale) for s in frame_shape))
+        if min(rows, cols) > 0:
+            fixed += 1.6 * screen.correlator.tiling(rows, cols)[0] + 8 * rows * cols
+        for tile in tiles:
+            features = tile.picture().features(settings.recipe, scale)
+            min_score = settings.decision.min_score
+            if found := features and screen.candidates(features.planes, min_score, None, allowed):
+                survivors = (found.scores[:, 1] > min_score * screening.shortlist_margin).sum()
+                varying += len(found.scores) * per_candidate + survivors * per_survivor
+    return fixed + varying * math.prod(frame_shape) / (sum(tile.area for tile in tiles) or 1)

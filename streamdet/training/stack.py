@@ -1,0 +1,96 @@
+"""The features of a family's chips, upright and at one scale, with room to align them."""
+
+import math
+
+import numpy as np
+
+from streamdet.bank import MAX_WINDOW, Recipe
+from streamdet.detection.compiled import dot, kernel
+from streamdet.detection.features import Picture
+from streamdet.detection.windows import standardise
+from streamdet.errors import InputError
+from streamdet.training.families import Family
+
+_SLACK = 0.08  # of its size, that a label may be off centre
+
+
+class Stack:
+    """`window` is a fraction of the family's box. A shift is (rows, cols) in cells."""
+
+    def __init__(self, family: Family, recipe: Recipe, window: float) -> None:
+        self.recipe = recipe
+        sides = (family.height, family.width)
+        self.rows, self.cols = (max(3, round(side * window / recipe.cell)) for side in sides)
+        if max(self.rows, self.cols) > MAX_WINDOW:
+            raise InputError(f"cell = {recipe.cell} gives a window of over {MAX_WINDOW} cells")
+        # A window of the same parity as the box has its centre, with no interpolation.
+        if recipe.cell == 1:
+            self.rows += (self.rows - round(family.height)) % 2
+            self.cols += (self.cols - round(family.width)) % 2
+        self.reach = max(1, round(_SLACK * family.size / recipe.cell))
+        shape = (self.rows + 2 * self.reach, self.cols + 2 * self.reach)
+        blur = {"gradient": 2, "contrast": 8}.get(recipe.kind, 0)  # cells that features look past
+        unit = math.gcd(family.unit, recipe.cell // recipe.pool)
+        pixels = [(side + 2 * blur) * recipe.cell // unit for side in shape]
+        inner = np.s_[..., blur : blur + shape[0], blur : blur + shape[1]]
+        self._planes = np.empty((len(family.chips), recipe.channels, *shape), np.float32)
+        self._valid = np.ones((len(family.chips), *shape), np.bool_)
+        for i, (chip, size) in enumerate(zip(family.chips, family.sizes, strict=True)):
+            image = chip.posed((pixels[0], pixels[1]), unit * size)
+            features = Picture(image, unit=unit).features(recipe)
+            assert features is not None
+            self._planes[i] = features.planes[inner]
+            if features.valid.size:
+                self._valid[i] = features.valid[inner]
+
+    def windows(
+        self, members: np.ndarray, shifts: np.ndarray | None = None, mask: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Standardised windows (n, channels, rows, cols), and which of their cells have data."""
+        shifts = np.zeros((len(members), 2), int) if shifts is None else shifts
+        out = np.empty((len(members), self.recipe.channels, self.rows, self.cols), np.float32)
+        present = np.empty((len(members), self.rows, self.cols), np.bool_)
+        for n, (i, (top, left)) in enumerate(
+            zip(members, (shifts + self.reach).tolist(), strict=True)
+        ):
+            out[n] = self._planes[i, :, top : top + self.rows, left : left + self.cols]
+            present[n] = self._valid[i, top : top + self.rows, left : left + self.cols]
+            if mask is not None:
+                present[n] &= mask
+            standardise(out[n], present[n])
+        return out, present
+
+    def best_shifts(self, members: np.ndarray, templates: np.ndarray) -> np.ndarray:
+        """Where each member best matches its template, or the one template, of zero mean."""
+        padded = np.zeros((len(templates), *self._planes.shape[1:]), np.float32)
+        padded[..., : self.rows, : self.cols] = templates
+        return _best_shifts(self._planes, members, padded, self.reach)
+
+    def align(self, members: np.ndarray) -> np.ndarray:
+        """Shifts that bring each member onto the mean of the others, and average to about zero."""
+        shifts = np.zeros((len(members), 2), np.int64)
+        for _ in range(2 if len(members) > 2 else 0):
+            windows, _ = self.windows(members, shifts)
+            shifts = self.best_shifts(members, windows.sum(axis=0) - windows)
+            shifts = (shifts - shifts.mean(axis=0).round().astype(int)).clip(
+                -self.reach, self.reach
+            )
+        return shifts
+
+
+@kernel
+def _best_shifts(
+    planes: np.ndarray, members: np.ndarray, templates: np.ndarray, reach: int
+) -> np.ndarray:
+    pitch = planes.shape[3]
+    shifts = np.zeros((len(members), 2), np.int64)
+    for n in range(len(members)):
+        values = planes[members[n]].ravel()
+        template = templates[n % len(templates)].ravel()[: values.size - 2 * reach * (pitch + 1)]
+        best = dot(template, values[reach * (pitch + 1) :])
+        for r in range(2 * reach + 1):
+            for c in range(2 * reach + 1):
+                score = dot(template, values[r * pitch + c :])
+                if score > best:
+                    best, shifts[n, 0], shifts[n, 1] = score, r - reach, c - reach
+    return shifts

@@ -1,0 +1,136 @@
+"""Chooses a family's settings: one at a time, racing the options over the folds."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamdet.training.calibration import Scored
+from streamdet.training.choices import MATCHED, Choices
+from streamdet.training.evidence import Evidence
+from streamdet.training.families import FOLDS, Family
+from streamdet.training.workshop import Workshop
+
+_PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
+_MOST_FILTERS = 3000  # over all classes and angles
+_ENOUGH_PROBES = 250  # held-out targets, after which another fold changes little
+_TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
+_CELL_COST = {"intensity": 1, "root": 1.2, "log": 1.5, "contrast": 3, "colour": 3, "gradient": 12}
+STEPS = ("features", "partitions", "window", "cell", "delta", "gamma", "sigma", "loading")
+
+
+def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
+    """The settings to start from, and to keep when there are too few examples to compare any."""
+    typical = float(np.median([len(members) for members in family.classes.values()]))
+    if not family.can_hold_out:
+        wanted = FOLDS
+    elif all(map(family.has_aspects, family.classes.values())):
+        wanted = min(36, typical)
+    else:
+        wanted = math.sqrt(typical) / 3
+    counts = _partition_counts(family)
+    guess = Choices(
+        partitions=min(counts, key=lambda count: abs(math.log(count / wanted))),
+        verifier=family.can_hold_out,
+        delta=1.0 if "filter" in pins else MATCHED,
+    )
+    return _with_features(family, guess, pins.get("features", "intensity")).but(**pins)
+
+
+def _partition_counts(family: Family) -> list[int]:
+    turns = 1 + (family.rotations[1] - family.rotations[0]) / 5 if family.rotations else 1
+    most = _MOST_FILTERS / turns / len(family.classes)
+    largest = max(len(members) for members in family.classes.values())
+    return sorted({min(n, largest) for n in _PARTITION_COUNTS if n == 1 or n <= most})
+
+
+def _with_features(family: Family, choices: Choices, kind: str) -> Choices:
+    cells = _TYPICAL_GRADIENT_CELLS if kind == "gradient" else _TYPICAL_CELLS
+    cell = 2 ** max(0, round(math.log2(family.size / cells)))
+    while cell > 1 and min(family.width, family.height) < 6 * cell:
+        cell //= 2
+    return choices.but(features=kind, cell=cell)
+
+
+def _options(family: Family, step: str, best: Choices) -> Iterator[Choices]:
+    if step == "features":
+        kinds = ["intensity", "root", "log", "contrast", "gradient"] + ["colour"] * family.is_colour
+        for kind in kinds:
+            yield _with_features(family, best, kind).but(
+                delta=1.0 if kind == "gradient" else best.delta
+            )
+        yield best.but(delta=1.0)
+    elif step == "partitions":
+        counts = _partition_counts(family)
+        at = int(np.searchsorted(counts, best.partitions))
+        yield from (best.but(partitions=count) for count in counts[max(at - 1, 0) : at + 2])
+    elif step == "window":
+        yield from (best.but(window=window) for window in (0.75, 1.0, 1.25))
+    elif step == "cell":
+        least, most = (5, 28) if best.features == "gradient" else (12, 100)
+        for cell in (best.cell // 2, best.cell * 2):
+            if cell and least <= family.size * best.window / cell <= most:
+                yield best.but(cell=cell)
+    elif step == "delta":
+        yield from (best.but(delta=delta) for delta in (0.2, 1.0, 8.0, MATCHED))
+    elif step == "gamma" and best.delta < MATCHED and best.filter == "mach-tradeoff":
+        yield from (best.but(gamma=gamma) for gamma in (0.2, 5.0))
+    elif step == "sigma" and best.verifier:
+        yield from (best.but(sigma=sigma) for sigma in (0.9, 2.4))
+    elif step == "loading" and best.verifier:
+        yield from (best.but(loading=loading) for loading in (0.7, 12.0))
+
+
+def _cost(family: Family, choices: Choices) -> float:
+    """Run time, roughly and in no unit. A clock would make the same input give different banks."""
+    channels = {"gradient": 6, "colour": 3}.get(choices.features, 1)
+    grid = max(1, choices.cell // 4) if choices.features == "gradient" else choices.cell
+    values = channels * (family.size * choices.window / choices.cell) ** 2
+    filters = choices.partitions * len(family.classes)
+    sharpness = 1 + 1 / (1 + choices.delta)  # whitened filters need a finer screen
+    terms = 8 / choices.sigma
+    return (_CELL_COST[choices.features] / grid**2 + math.sqrt(filters)) * sharpness + values * (
+        filters + 20 * terms
+    ) / 1e5
+
+
+def tune(
+    workshop: Workshop, pins: dict[str, Any], tell: Callable[[str], None]
+) -> tuple[Choices, list[dict[str, Any]]]:
+    """Return the best settings, and a record of all that were tried."""
+    family = workshop.family
+    best = first_guess(family, pins)
+    if not family.can_hold_out:
+        return best, []
+    folds = min(FOLDS, math.ceil(_ENOUGH_PROBES * FOLDS / family.targets))
+    evidence: dict[Choices, list[Evidence]] = {}
+    losses: dict[tuple[Choices, int], float] = {}
+
+    def loss(choices: Choices, count: int) -> float:
+        if (choices, count) not in losses:
+            seen = evidence.setdefault(choices, [])
+            seen.append(workshop.examine(choices, count - 1)[1])
+            losses[choices, count] = Scored(Evidence.pooled(seen)).loss
+        return losses[choices, count]
+
+    def race(runners: list[Choices]) -> Choices:
+        for count in range(1, folds + 1):
+            lead = min(loss(choices, count) for choices in runners)
+            runners = [c for c in runners if c == best or loss(c, count) <= 1.6 * lead + 0.01]
+        # Equals are judged against the best ever seen, so that small losses cannot add up.
+        record = min(value for (_, count), value in losses.items() if count == folds)
+        equals = [c for c in runners if loss(c, folds) <= 1.15 * record + 0.001]
+        return min(equals, key=lambda c: (_cost(family, c), c != best))
+
+    for step in STEPS:
+        tell(step)
+        for _ in range(3 if step == "partitions" else 1):  # walk on while the count keeps moving
+            options = dict.fromkeys([best, *(c.but(**pins) for c in _options(family, step, best))])
+            if step not in pins and len(options) > 1:
+                best = race(list(options))
+    tried = [
+        {**choices.model_dump(), "folds": len(seen), "loss": round(losses[choices, len(seen)], 4)}
+        for choices, seen in evidence.items()
+    ]
+    return best, tried

@@ -1,0 +1,100 @@
+"""Trains one correntropy MACE for each partition.
+
+It is the paper's filter (10), with three departures that suit a bank. V is circulant in two
+dimensions, pooled over all classes and loaded with white noise. The kernel's features have their
+mean removed. The windows most like a partition's own are constrained to give 0, and a little ridge
+softens all the constraints.
+"""
+
+import numpy as np
+from scipy import fft
+
+from streamdet.bank import Group
+from streamdet.detection.verify import HIGHEST, LOWEST, quantise
+from streamdet.filters import EigenExpansion
+from streamdet.training.choices import Choices
+from streamdet.training.families import Family, spread
+from streamdet.training.partitions import Views
+from streamdet.training.stack import Stack
+
+GREY_LEVELS = 64
+RIDGE = 0.1  # of the mean diagonal of K_XX
+_KERNEL_TOLERANCE = 0.1
+_MOST_POSITIVES, _LEAST_NEGATIVES, _MOST_NEGATIVES = 400, 24, 800
+
+
+class VerifierDesign:
+    """What a group's verifiers share: the feature table and V, from a sample of its windows."""
+
+    def __init__(self, windows: np.ndarray, present: np.ndarray, sigma: float, loading: float):
+        expansion = EigenExpansion(sigma, LOWEST, HIGHEST, tolerance=_KERNEL_TOLERANCE)
+        self.levels = expansion.phi(np.linspace(LOWEST, HIGHEST, GREY_LEVELS)).T.astype(np.float32)
+        weight = present.sum() * windows.shape[1]
+        self.levels -= self.features(windows, present).sum(axis=(1, 2, 3, 4))[:, None] / weight
+        self.levels = np.ascontiguousarray(self.levels)
+        spectra = fft.rfft2(self.features(windows, present))
+        power = np.square(np.abs(spectra)).mean(axis=(0, 1, 2))
+        self.spectrum = power / power.mean() + loading  # the eigenvalues of V
+
+    def features(self, windows: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """φ of standardised windows: (terms, n, channels, rows, cols), zero where data is missing."""
+        grey = np.empty(windows.size, np.uint32)
+        quantise(windows.ravel(), GREY_LEVELS, grey)
+        features = self.levels.take(grey, axis=1).reshape(-1, *windows.shape)
+        return features if present.all() else features * present[:, None]
+
+    def solve(self, windows: np.ndarray, present: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The planes h_r = V⁻¹ Σ_j a_j φ_r(x_j), with a = K_XX⁻¹ `wanted`."""
+        cols = windows.shape[-1]
+        spectra = fft.rfft2(self.features(windows, present), norm="ortho")
+        # By Parseval's theorem; the half spectrum stands for both halves but at its two ends.
+        halves = np.where(np.arange(cols // 2 + 1) * 2 % cols == 0, 1, 2)
+        root = np.sqrt(halves / self.spectrum).astype(np.float32)
+        spectra *= root
+        rows = spectra.reshape(len(spectra), len(windows), -1).view(np.float32)
+        gram = sum(term @ term.T for term in rows).astype(np.float64)
+        gram += np.eye(len(gram)) * (RIDGE * gram.diagonal().mean() + 1e-9)
+        weights = np.linalg.solve(gram, wanted).astype(np.float32)
+        mixed = (weights @ rows).view(np.complex64).reshape(len(spectra), *spectra.shape[2:])
+        h = fft.irfft2(mixed / (root * self.spectrum), s=windows.shape[-2:], norm="ortho")
+        return h.astype(np.float32)
+
+
+def with_verifiers(
+    group: Group,
+    family: Family,
+    stack: Stack,
+    views: list[Views],
+    usable: np.ndarray,
+    mined: tuple[np.ndarray, np.ndarray],
+    choices: Choices,
+) -> Group:
+    """`mined` holds standardised clutter windows that the filters answer to, and their cells."""
+    sample = spread(np.concatenate([part.members for part in views]), 200)
+    design = VerifierDesign(*stack.windows(sample), choices.sigma, choices.loading)
+    filters = group.filters.reshape(len(views), -1)
+    pool = np.flatnonzero(usable)
+    like_chips = np.concatenate(
+        [
+            stack.windows(some)[0].reshape(len(some), -1) @ filters.T
+            for some in np.array_split(pool, len(pool) // 500 + 1)
+        ]
+    )
+    like_mined = mined[0].reshape(len(mined[0]), filters.shape[1]) @ filters.T
+    foreign = {label: family.labels[pool] != label for label in family.classes}
+
+    verifiers = []
+    for p, (part, mask) in enumerate(zip(views, group.masks, strict=True)):
+        own = spread(np.arange(len(part.members)), _MOST_POSITIVES)
+        quota = int(np.clip(3 * len(own), _LEAST_NEGATIVES, _MOST_NEGATIVES))
+        others = foreign[group.settings.partitions[p].label]
+        rivals = pool[others][np.argsort(-like_chips[others, p], kind="stable")[:quota]]
+        hard = np.argsort(-like_mined[:, p], kind="stable")[: 2 * quota - len(rivals) * 3 // 2]
+        chips = np.concatenate([part.members[own], rivals])
+        shifts = np.concatenate([part.shifts[own], stack.best_shifts(rivals, group.filters[[p]])])
+        windows, present = stack.windows(chips, shifts, mask)
+        windows = np.concatenate([windows, mined[0][hard]])
+        present = np.concatenate([present, mined[1][hard] & mask])
+        wanted = np.arange(len(windows)) < len(own)
+        verifiers.append(design.solve(windows, present, wanted.astype(float)) * mask)
+    return Group(group.settings, group.filters, group.masks, design.levels, np.array(verifiers))
