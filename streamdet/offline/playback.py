@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.client import FramePublisher
 from streamdet.media import FileFrame
-from streamdet.offline.reading import Faults, Recorded, path_text, read_file
+from streamdet.offline.reading import Faults, Recorded, file_meta, read_file
 from streamdet.wire.frames import BadFrame
 
 FILE_RATE_HZ = 10.0
@@ -68,10 +68,8 @@ def play(
             publisher.send(item)
         else:
             try:
-                publisher.send(
-                    item.pixels, meta={"file": path_text(item.path), "frame": item.index}
-                )
+                publisher.send(item.pixels, meta=file_meta(item))
             except BadFrame as error:
-                faults.report(f"{item.name}: {error}")
+                faults.report(f"{item.name}: {error}", item.path)
                 continue
         yield

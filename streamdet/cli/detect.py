@@ -1,0 +1,69 @@
+"""`streamdet detect`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamdet.cli._streams import print_line
+from streamdet.errors import InputError
+
+
+def detect(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="BANK INPUT", help="A bank, then images, folders, videos, .npy or recordings."
+        ),
+    ],
+    best: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The N best peaks, thresholds ignored.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, typer.Option(metavar="C", help="A threshold in place of the bank's.")
+    ] = None,
+    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="No screening.")] = False,
+    overlay: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save each frame with its boxes there.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use an input's settings and, with no BANK, its banks."),
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which input of the config.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, metavar="N", help="Default: one for each core.")
+    ] = None,
+) -> None:
+    """Find a bank's objects in files. Prints one result for each frame, as JSON Lines."""
+    # The workers are the parallelism.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from dataclasses import replace
+
+    from streamdet.daemon.settings import usable_cores
+    from streamdet.media.files import first_bytes
+    from streamdet.offline.batch import load_batch, search_files
+    from streamdet.offline.reading import Faults, list_files
+    from streamdet.wire.results import result_json
+
+    has_bank = not config or paths[0].suffix == ".npz" or first_bytes(paths[0]).startswith(b"PK")
+    bank, inputs = (paths[0], paths[1:]) if has_bank else (None, paths)
+    if not inputs:
+        raise InputError("name a bank and then what to search: streamdet detect BANK INPUT...")
+    if input is not None and not config:
+        raise InputError("--input names an input of a config; add --config FILE")
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise InputError(f"--min-confidence must be from 0 to 1, not {min_confidence}")
+
+    batch = replace(load_batch(bank, config, input), best=best, exhaustive=exhaustive)
+    if min_confidence is not None:
+        batch = replace(batch, recipe=replace(batch.recipe, min_confidence=min_confidence))
+    faults = Faults()
+    files = list_files(inputs, faults)
+    for result in search_files(batch, files, faults, workers or usable_cores(), overlay):
+        print_line(result_json(result))
+    faults.check()

@@ -1,0 +1,85 @@
+"""The frames of a command's files, numbered as a daemon would receive them."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from streamdet.media import FileFrame
+from streamdet.offline.reading import Faults, Recorded, file_meta, path_text, read_file
+from streamdet.wire.formats import Format, Parser
+from streamdet.wire.frames import BadFrame, Frame
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    frame: Frame
+    path: Path
+    place: str  # for messages
+    stream: tuple[Path, str] | None = None  # a recording and a source; all other files are one
+    decoded: bool = False  # the pixels come from a picture file, so they are BGR already
+
+
+def in_order(
+    executor: Executor, work: Callable[[A], B], items: Iterable[A], window: int
+) -> Iterator[tuple[A, "Future[B]"]]:
+    """Yield each item with its work's future, keeping at most `window` more under way."""
+    started: deque[tuple[A, Future[B]]] = deque()
+    for item in items:
+        started.append((item, executor.submit(work, item)))
+        while started and (len(started) > window or started[0][1].done()):
+            yield started.popleft()
+    while started:
+        yield started.popleft()
+
+
+def read_tasks(
+    files: list[Path], parser: Parser | None, faults: Faults, executor: Executor, window: int
+) -> Iterator[Task]:
+    """Several files are decoded at once. With no `parser`, a recording's format is worked out."""
+
+    def begin(path: Path) -> Iterator[FileFrame | Recorded]:
+        items = read_file(path, faults)
+        return chain(list(islice(items, 2)), items)  # asking for a second closes a still's file
+
+    numbers = count()
+    for _, opened in in_order(executor, begin, files, window):
+        receipts: Counter[str] = Counter()
+        for item in opened.result():
+            if isinstance(item, FileFrame):
+                frame = Frame(
+                    path_text(item.path), next(numbers), item.pixels, meta=file_meta(item)
+                )
+                yield Task(frame, item.path, item.name, decoded=item.path.suffix.lower() != ".npy")
+                continue
+            place = f"{item.path} message {item.index}"
+            try:
+                frame = _parse(item.message.parts, parser)
+            except BadFrame as error:
+                receipts[error.source or ""] += 1
+                faults.report(f"{place}: {error}", item.path)
+                continue
+            if frame.seq is None:
+                frame = replace(frame, seq=receipts[frame.source])
+                receipts[frame.source] += 1
+            yield Task(frame, item.path, place, (item.path, frame.source))
+
+
+def _parse(parts: list[bytes], parser: Parser | None) -> Frame:
+    if parser is None:
+        for format in get_args(Format):
+            with suppress(BadFrame):
+                return Parser(format).parse(parts)
+        parser = Parser()
+    try:
+        return parser.parse(parts)
+    except BadFrame as error:
+        error.args = (f"{error}; {parser.looks_like(parts)}",)
+        raise
