@@ -23,3 +23,11 @@ def other_bank_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("bank") / "other.npz"
     train(scenes.examples(["gamma"])).save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def sar_bank_path(tmp_path_factory):
+    """The ten MSTAR vehicles, trained with no options. Its tests need `scenes.needs_data`."""
+    path = tmp_path_factory.mktemp("bank") / "vehicles.npz"
+    train(scenes.DATA / "mstar" / "train.csv", clutter=scenes.DATA / "sar-clutter").save(path)
+    return path
