@@ -21,14 +21,13 @@ def demo(
     say("Training on simulated targets (a first run also compiles the detector)...")
     started = time.monotonic()
 
-    from streamdet import simulator, train
+    from streamdet import simulator
     from streamdet.client import FramePublisher, ResultSubscriber
     from streamdet.demo.daemon import running_daemon
     from streamdet.demo.session import RATE_HZ, Session
+    from streamdet.demo.training import train_on_simulator
 
-    bank = train(
-        simulator.training_examples(), clutter=simulator.clutter_frames(), targets=simulator.TARGETS
-    )
+    bank = train_on_simulator()
     say(
         f"Learnt to find {', '.join(simulator.TARGETS)} and to ignore "
         f"{', '.join(simulator.CONFUSERS)} in {time.monotonic() - started:.1f} s. "
