@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from streamdet.daemon.processing import Recipe
 from streamdet.daemon.settings import Config, InputConfig, Section
 from streamdet.errors import InputError
+from streamdet.transport import RESULTS_ADDRESS
 from streamdet.wire.frames import show
 
 MAX_CONFIG_BYTES = 4 * 2**20
@@ -146,7 +147,7 @@ def _conflicts(table: dict[str, Any]) -> Iterator[Problem]:
                 yield f"{key}.name", f"{name!r} is already the name of {names[name]}"
         for name, text in _input_conflicts(entry, _table(table.get("banks")), output):
             yield f"{key}.{name}", text
-    bound: dict[str, str] = {}
+    bound = {} if output.keys() & {"bind", "connect"} else {RESULTS_ADDRESS: "output"}
     for key, entry in (inputs | {"output": output}).items():
         given = [name for name in ("bind", "connect") if entry.get(name, []) != []]
         if len(given) != 1 and (key != "output" or entry.keys() & {"bind", "connect"}):

@@ -165,10 +165,10 @@ class Link:
             part = self.socket.recv(_NOBLOCK, copy=False)
         except zmq.Again:
             return None
-        parts = [memoryview(part)]
+        parts = [part.buffer]
         while part.more:
             part = self.socket.recv(copy=False)
-            parts.append(memoryview(part))
+            parts.append(part.buffer)
         return parts
 
     def send(self, parts: Sequence[bytes | memoryview]) -> bool:

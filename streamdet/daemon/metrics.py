@@ -128,7 +128,7 @@ class Metrics(Collector):
             ("config_last_reload_successful", "0 if it failed.", status.last_reload_successful),
         ):
             yield _gauge(name, text, "", [([], value)])
-        refusals = [([], link.refusals if link else 0)]
+        refusals: Rows = [([], link.refusals if link else 0)]
         yield _counter("output_handshake_failures", "Consumers turned away.", "", refusals)
         reloads = [(["success"], status.reloads), (["failure"], status.failed_reloads)]
         yield _counter("config_reloads", "Reloads attempted.", "result", reloads)
@@ -136,6 +136,7 @@ class Metrics(Collector):
 
 
 def _frame_metrics(inputs: list[Input]) -> Iterator[Metric]:
+    rows: Rows
     streams = {
         (input.name, stream.source): stream
         for input in inputs

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Any
 from weakref import WeakValueDictionary
 
 import zmq
@@ -64,12 +65,14 @@ class Receiver:
         tick_at = 0.0
         heard: set[Link] = set()
         while self._running:
-            reading = {
+            reading: dict[Any, tuple[Link, Input]] = {
                 link.socket: (link, input)
                 for link, input in self.links.values()
                 if self._queue.has_room(input)
             }
-            watched = [(item, zmq.POLLIN) for item in (*reading, self._gate.socket, self._wake_fd)]
+            watched: list[Any] = [
+                (item, zmq.POLLIN) for item in (*reading, self._gate.socket, self._wake_fd)
+            ]
             woken = False
             for ready, _ in zmq.zmq_poll(watched, round(1000 * TICK_S)):
                 if ready in reading:

@@ -69,7 +69,10 @@ def _read_mask(path: Path) -> np.ndarray:
         level = np.where(picture.alpha < 0.5, max(level.max(), 1), level)
     if not level.max() > 0:
         raise ValueError(f"{path} is all black, which hides everything; paint what to watch white")
-    return level >= level.max() / 2
+    watched = level >= level.max() / 2
+    if picture.alpha is not None and watched.all():
+        raise ValueError(f"{path} has transparency but no black; paint what to ignore black")
+    return watched
 
 
 def _check_address(address: str) -> str:

@@ -115,7 +115,7 @@ class Parser:
             if len(keys) == 1:
                 rest, array = array, array.pop(keys[0])
         if not _is_array(array) or type(array.get(b"data")) is not bytes:
-            raise BadFrame("expected a msgpack-numpy array, or a map that holds exactly one")
+            raise BadFrame("expected a 2-D or 3-D msgpack-numpy array, or a map with exactly one")
         if array.get(b"kind"):
             raise BadFrame("arrays of objects or records are not frames")
         pixels = view_pixels(array[b"data"], array.get(b"type"), array.get(b"shape"), self.limits)
@@ -132,7 +132,10 @@ def _after_topic(parts: Sequence[Part], *names: str) -> Sequence[Part]:
 
 
 def _is_array(value: Any) -> bool:
-    return type(value) is dict and value.get(b"nd") is True
+    """Whether `value` is an array of two or more axes."""
+    if type(value) is not dict or value.get(b"nd") is not True:
+        return False
+    return type(value.get(b"shape")) is list and len(value[b"shape"]) > 1
 
 
 def _unpack_bounded(data: Part) -> Any:

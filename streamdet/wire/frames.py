@@ -75,9 +75,11 @@ class Frame:
         from streamdet.media.images import decode_image  # clients must load no OpenCV
 
         try:
-            pixels = decode_image(bytes(self.payload), limits.max_pixels)
+            # No pixel takes less than a byte.
+            pixels = decode_image(self.payload, min(limits.max_pixels, limits.max_frame_bytes))
         except InputError as error:
-            raise BadFrame(str(error), "undecodable") from error
+            reason = "too_large" if "over the limit" in str(error) else "undecodable"
+            raise BadFrame(str(error), reason) from error
         check_size(pixels.nbytes, limits.max_frame_bytes, "the decoded picture")
         return pixels
 

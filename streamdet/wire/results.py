@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
-from functools import cache
 from typing import Any, Literal
 
 import msgpack
@@ -17,6 +16,7 @@ from streamdet.wire.native import UNPACK_ERRORS, VERSION
 Result = dict[str, Any]
 ResultFormat = Literal["msgpack", "json"]
 RESULTS_TOPIC = b"detections/"
+_DETECTION_KEYS = tuple(field.name for field in fields(Detection))
 
 
 def result_topic(source: str) -> bytes:
@@ -24,12 +24,7 @@ def result_topic(source: str) -> bytes:
 
 
 def detection_map(found: Detection) -> dict[str, Any]:
-    return {name: getattr(found, name) for name in _field_names(type(found))}
-
-
-@cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind))
+    return {name: getattr(found, name) for name in _DETECTION_KEYS}
 
 
 def build_result(
