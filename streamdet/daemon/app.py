@@ -17,6 +17,7 @@ from streamdet.daemon import logs
 from streamdet.daemon.config import needing_restart, recipe_for
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
+from streamdet.daemon.live.page import LivePage
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import Metrics, Status
 from streamdet.daemon.publisher import Publisher
@@ -52,6 +53,8 @@ class Daemon:
             self.config.http.listen,
             {"/metrics": self.metrics.serve, "/healthz": self._healthz, "/readyz": self._readyz},
         )
+        self._page = LivePage(self.status, self.receiver, self.publisher)
+        self.http.routes |= self._page.routes(self.config.http.live_page)
         self._systemd = Notifier()
         self._started: Future[None] = Future()
         self._reload_wanted = threading.Event()
@@ -84,6 +87,7 @@ class Daemon:
     def _tick(self) -> None:
         self.queue.expire()
         self.publisher.tend()
+        self._page.tend()
         trouble = self._trouble()
         if trouble and self.status.healthy:
             log.error("unhealthy: %s", trouble)

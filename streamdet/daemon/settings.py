@@ -206,6 +206,7 @@ class OutputConfig(SocketConfig):
 
 class HttpConfig(Section):
     listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:9464"
+    live_page: Literal["local", "network", "off"] = "local"
 
 
 class LimitsConfig(Section):
