@@ -1,0 +1,14 @@
+import shutil
+
+import pytest
+
+from tests.daemon.conftest import start_daemon  # noqa: F401
+from tests.live.browser import chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    with chromium() as browser:
+        yield browser
