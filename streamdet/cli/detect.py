@@ -37,13 +37,19 @@ def detect(
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="Default: one for each core.")
     ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Search on a Ray cluster: HOST:PORT, auto or local."),
+    ] = None,
 ) -> None:
     """Find a bank's objects in files. Prints one result for each frame, as JSON Lines."""
     # The workers are the parallelism.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+    from contextlib import nullcontext
     from dataclasses import replace
 
+    from streamdet.cluster.search import cluster_search
     from streamdet.daemon.settings import usable_cores
     from streamdet.media.files import first_bytes
     from streamdet.offline.batch import load_batch, search_files
@@ -64,6 +70,8 @@ def detect(
         batch = replace(batch, recipe=replace(batch.recipe, min_confidence=min_confidence))
     faults = Faults()
     files = list_files(inputs, faults)
-    for result in search_files(batch, files, faults, workers or usable_cores(), overlay):
-        print_line(result_json(result))
+    threads = workers if workers and not ray else usable_cores()
+    with cluster_search(ray, workers, batch) if ray else nullcontext() as search:
+        for result in search_files(batch, files, faults, threads, overlay, search):
+            print_line(result_json(result))
     faults.check()

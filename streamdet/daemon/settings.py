@@ -25,6 +25,7 @@ from pydantic import (
 )
 
 from streamdet.bank import Bank
+from streamdet.cluster.connection import check_ray_address
 from streamdet.detection.tracks import TrackSettings
 from streamdet.transport import KEEPALIVE_S, RESULTS_ADDRESS, read_key
 from streamdet.wire.formats import Format
@@ -226,6 +227,10 @@ class LogConfig(Section):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
+class ClusterConfig(Section):
+    ray: Annotated[str, AfterValidator(check_ray_address)] = "auto"
+
+
 class Config(Section):
     workers: Annotated[int, Field(gt=0, le=1024)] = Field(default_factory=usable_cores)
     stuck_after_s: Seconds = 30.0
@@ -237,3 +242,4 @@ class Config(Section):
     http: HttpConfig = Field(default_factory=HttpConfig)
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     log: LogConfig = Field(default_factory=LogConfig)
+    cluster: ClusterConfig | None = None

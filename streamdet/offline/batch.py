@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,13 +75,26 @@ class Searcher:
         return outcome, time.perf_counter() - start
 
 
+Search = Callable[[Iterable[Task]], Iterable[tuple[Task, "Future[tuple[Outcome, float]]"]]]
+
+
 def search_files(
-    batch: Batch, files: list[Path], faults: Faults, workers: int, overlay: Path | None = None
+    batch: Batch,
+    files: list[Path],
+    faults: Faults,
+    workers: int,
+    overlay: Path | None = None,
+    search: Search | None = None,
 ) -> Iterator[Result]:
-    """One result for each frame, in order. Reading, searching and drawing overlap."""
+    """One result for each frame, in order. Reading, searching and drawing overlap.
+
+    `search` does the searching elsewhere than on this process's `workers` threads.
+    """
     with ThreadPoolExecutor(workers) as threads:
         tasks = read_tasks(files, batch.parser, faults, threads, workers)
-        searches = in_order(threads, Searcher(batch), tasks, 2 * workers)
+        searches = (
+            search(tasks) if search else in_order(threads, Searcher(batch), tasks, 2 * workers)
+        )
         found = _results(batch, searches, faults)
         if overlay:
             found = _with_overlays(batch, found, overlay, threads, workers)

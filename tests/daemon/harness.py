@@ -76,7 +76,7 @@ def to_toml(table):
             return f"[{', '.join(map(text, value))}]"
         return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
 
-    return "".join(f"{key} = {text(value)}\n" for key, value in table.items())
+    return "".join(f"{key} = {text(value)}\n" for key, value in table.items() if value is not None)
 
 
 def make_input(name="camera", **settings):
