@@ -45,6 +45,16 @@ def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def largest(values: np.ndarray) -> np.float32:
+    """The largest of some float32 values, or zero if none is positive."""
+    ordered = values.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
+    highest = np.int32(0)
+    for i in range(ordered.size):
+        highest = max(highest, ordered[i])
+    return np.int32(highest).view(np.float32)
+
+
+@kernel
 def vertex(before: float, at: float, after: float) -> float:
     """Where the parabola through three evenly spaced scores peaks, from -0.5 to 0.5."""
     curvature = 2 * at - before - after

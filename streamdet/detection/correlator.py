@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamdet.detection.compiled import combine, kernel
+from streamdet.detection.compiled import combine, kernel, largest
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 
 _CACHE_BYTES = 2**19  # what a batch of tiles may take and stay in a core's own cache
@@ -185,7 +185,6 @@ def _keep_best_mixed(
     energy = np.empty(2 * across, np.float32)
     response = np.empty(rank, np.float32)
     mixed = np.empty(count, np.float32)
-    ordered = mixed.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
     for r in range(min(down, scores.shape[0] - pair[0][0])):
         energy[:] = 0
         for i in range(rank):
@@ -204,9 +203,6 @@ def _keep_best_mixed(
                     response[i] = responses[i, r, 2 * c + part]
                 combine(response, mixing, mixed)
                 for sector in range(gains.shape[0]):
-                    members = ordered[bounds[sector] : bounds[sector + 1]]
-                    highest = np.int32(0)
-                    for k in range(members.size):
-                        highest = max(highest, members[k])
-                    score = np.int32(highest).view(np.float32) * gains[sector, y, left + c]
+                    score = largest(mixed[bounds[sector] : bounds[sector + 1]])
+                    score *= gains[sector, y, left + c]
                     scores[y, left + c] = max(scores[y, left + c], score)

@@ -80,23 +80,24 @@ def _planes(image: np.ndarray, recipe: Recipe) -> np.ndarray:
     if recipe.kind == "gradient":
         return orientation_channels(image, recipe.pool)
     if recipe.kind == "root":
-        image = _root(image)
+        image = _lift(image, 0.0)
+        np.sqrt(image, out=image)
     elif recipe.kind == "log":
-        image = np.maximum(image, 0)
-        image += 0.5
+        image = _lift(image, 0.5)
         np.log(image, out=image)
     elif recipe.kind == "contrast":
         detail = image - cv2.blur(image, (9, 9))
-        image = detail / _root(cv2.blur(detail * detail, (9, 9)) + 0.05**2)
+        image = detail / np.sqrt(_lift(cv2.blur(detail * detail, (9, 9)), 0.05**2))
     return image[None]
 
 
 @kernel
-def _root(image: np.ndarray) -> np.ndarray:
+def _lift(image: np.ndarray, amount: float) -> np.ndarray:
+    """max(image, 0) + amount, in one pass."""
     out = np.empty_like(image)
     for r in range(image.shape[0]):
         for c in range(image.shape[1]):
-            out[r, c] = np.sqrt(image[r, c] if image[r, c] > 0 else np.float32(0))
+            out[r, c] = (image[r, c] if image[r, c] > 0 else np.float32(0)) + np.float32(amount)
     return out
 
 

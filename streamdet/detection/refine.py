@@ -20,6 +20,9 @@ from streamdet.detection.windows import is_flat
 RIVALS = 4  # partitions per candidate that go on to the verifier
 _RIVAL_SCORE = 0.8  # of the candidate's best
 _LEAST_PRESENT = 0.4  # of a window; with less, a few cells could match by chance
+_FIRST_TRIES = 4  # filters, after which a candidate that is nowhere near the floor is given up
+_NEAR = 0.9
+_STEPS = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
 class Layout(NamedTuple):
@@ -78,7 +81,7 @@ class _Patch(NamedTuple):
 
     values: np.ndarray  # flat; zero where missing
     present: np.ndarray  # flat, 1 or 0
-    state: np.ndarray  # the level taken off the values; whether any cell is missing; the row length
+    state: np.ndarray  # the level taken off; whether any cell is missing; the row length; scratch
     moments: np.ndarray  # (masks, side, side, 2): mean and 1 / norm; NaN until known
     scores: np.ndarray  # (side, side), of the filter now climbing; NaN until known
     tops: np.ndarray  # (filters, 5): score, row, col, and the sub-cell offsets; NaN until climbed
@@ -119,60 +122,67 @@ def _load(
 
 
 @kernel
-def _score(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
-    """Filter `k` with its first cell at (r, c) in the patch."""
-    if not (0 <= r < patch.scores.shape[0] and 0 <= c < patch.scores.shape[1]):
-        return -np.inf
-    if not np.isnan(patch.scores[r, c]):
-        return patch.scores[r, c]
-    at, missing, m = r * int(patch.state[2]) + c, patch.state[1] != 0, layout.links[k, 0]
-    values, present = patch.values[at:], patch.present[at:]
-    if np.isnan(patch.moments[m, r, c, 0]):
-        mask = layout.masks[m]
-        area = total = energy = np.float32(0)
+def _moments(
+    mask: np.ndarray, values: np.ndarray, present: np.ndarray, level: float, missing: bool
+) -> tuple[float, float]:
+    """The mean under `mask`, and one over the norm about it, or zero if there is no score."""
+    area = total = energy = np.float32(0)
+    for i in range(mask.size):
+        area += mask[i]
+        total += mask[i] * values[i]
+    count = dot(mask, present) if missing else area
+    mean = total / max(count, np.float32(1))
+    if missing:
         for i in range(mask.size):
-            area += mask[i]
-            total += mask[i] * values[i]
-        count = dot(mask, present) if missing else area
-        mean = total / max(count, np.float32(1))
-        if missing:
-            for i in range(mask.size):
-                energy += mask[i] * present[i] * (values[i] - mean) * (values[i] - mean)
-        else:
-            for i in range(mask.size):
-                energy += mask[i] * (values[i] - mean) * (values[i] - mean)
-        flat = is_flat(float(energy), float(mean) + patch.state[0], float(count))
-        patch.moments[m, r, c, 0] = mean
-        patch.moments[m, r, c, 1] = 0 if flat or count < _LEAST_PRESENT * area else energy**-0.5
-    product = dot(layout.filters[k], values)
-    if missing:  # the filter no longer sums to zero over what is left
-        product -= patch.moments[m, r, c, 0] * dot(layout.filters[k], present)
-    patch.scores[r, c] = min(product * patch.moments[m, r, c, 1], 1)
-    return patch.scores[r, c]
+            energy += mask[i] * present[i] * (values[i] - mean) * (values[i] - mean)
+    else:
+        for i in range(mask.size):
+            energy += mask[i] * (values[i] - mean) * (values[i] - mean)
+    if count < _LEAST_PRESENT * area or is_flat(float(energy), float(mean) + level, float(count)):
+        return float(mean), 0.0
+    return float(mean), 1 / np.sqrt(float(energy))
 
 
 @kernel
 def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
-    """Take filter `k` uphill from (r, c), once per candidate, and return its peak score."""
+    """Take filter `k` uphill from (r, c) in the patch, once per candidate; return its peak score."""
     if k < 0:
         return -np.inf
-    top = patch.tops[k]
-    if np.isnan(top[0]):
-        patch.scores[:] = np.nan
-        around = np.empty(9)
-        while True:
-            highest = 4
-            for i in range(9):
-                around[i] = _score(patch, layout, k, r + i // 3 - 1, c + i % 3 - 1)
-            for i in range(9):
-                highest = i if around[i] > around[highest] else highest
-            if highest == 4:
+    values, present, state, moments, scores, tops = patch
+    if not np.isnan(tops[k, 0]):
+        return tops[k, 0]
+    level, missing, pitch, side = state[0], state[1] != 0, int(state[2]), len(scores)
+    h, m = layout.filters[k], layout.links[k, 0]
+    scores[:] = np.nan
+    around = state[3:]
+    while True:
+        highest = 0
+        for i in range(len(_STEPS)):
+            y, x = r + _STEPS[i][0], c + _STEPS[i][1]
+            if not (0 <= y < side and 0 <= x < side):
+                around[i] = -np.inf
+                continue
+            if np.isnan(scores[y, x]):
+                at = y * pitch + x
+                if np.isnan(moments[m, y, x, 0]):
+                    moments[m, y, x, 0], moments[m, y, x, 1] = _moments(
+                        layout.masks[m], values[at:], present[at:], level, missing
+                    )
+                product = dot(h, values[at:])
+                if missing:  # the filter no longer sums to zero over what is left
+                    product -= moments[m, y, x, 0] * dot(h, present[at:])
+                scores[y, x] = min(product * moments[m, y, x, 1], 1)
+            around[i] = scores[y, x]
+            highest = i if around[i] > around[highest] else highest
+            if i == 4 and highest:  # only a top needs its diagonals, in case it lies on a ridge
                 break
-            r, c = r + highest // 3 - 1, c + highest % 3 - 1
-        top[0], top[1], top[2] = around[4], r, c
-        top[3] = vertex(around[1], around[4], around[7])
-        top[4] = vertex(around[3], around[4], around[5])
-    return top[0]
+        if not highest:
+            break
+        r, c = r + _STEPS[highest][0], c + _STEPS[highest][1]
+    tops[k, 0], tops[k, 1], tops[k, 2] = around[0], r, c
+    tops[k, 3] = vertex(around[1], around[0], around[2])
+    tops[k, 4] = vertex(around[3], around[0], around[4])
+    return around[0]
 
 
 @kernel
@@ -199,6 +209,7 @@ def refine(
     shortlists: np.ndarray,
     layout: Layout,
     allowed: np.ndarray,
+    min_score: float,
 ) -> np.ndarray:
     """Return up to RIVALS peaks, of different partitions, for each candidate."""
     rows, cols, reach, partitions, turns = layout.sizes
@@ -207,7 +218,7 @@ def refine(
     patch = _Patch(
         np.zeros(size, np.float32),
         np.zeros(size, np.float32),
-        np.empty(3),
+        np.empty(3 + len(_STEPS)),
         np.empty((len(layout.masks), side, side, 2), np.float32),
         np.empty((side, side)),
         np.empty((len(layout.filters), 5)),
@@ -217,10 +228,13 @@ def refine(
     for n in range(len(corners)):
         top, left = corners[n, 0] - reach, corners[n, 1] - reach
         _load(patch, planes, valid, top, left, pitch)
-        for k, down, across in shortlists[n]:
-            _climb(patch, layout, k, reach + down, reach + across)
+        highest = 0.0
+        for i, (k, down, across) in enumerate(shortlists[n]):
+            if k < 0 or (i == _FIRST_TRIES and highest < _NEAR * min_score):
+                break
+            highest = max(highest, _climb(patch, layout, k, reach + down, reach + across))
         first = count
-        while count - first < RIVALS:
+        while count - first < RIVALS and highest >= _NEAR * min_score:
             best, score = -1, _RIVAL_SCORE * peaks[first].score
             for k in range(len(patch.tops)):
                 if patch.tops[k, 0] > score and allowed[k]:

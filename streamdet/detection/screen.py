@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Screening
-from streamdet.detection.compiled import combine, kernel
+from streamdet.detection.compiled import combine, kernel, largest
 from streamdet.detection.correlator import Correlator
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.poses import TurnedFilters
 
 # A target is searched for while its centre is this fraction of its size inside the frame.
 _INSIDE = 0.15
+_MOST_STEPS = 3
+_HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
 
 
 class Candidates(NamedTuple):
@@ -117,7 +119,10 @@ def _shortlist(
     reduce: int,
     pad: tuple[int, ...],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Score every coarse filter, at full rank, on the 3×3 positions around each peak."""
+    """Score every coarse filter, at full rank, on the 3×3 positions around each peak.
+
+    The basis may put a peak a little off, so the 3×3 block follows the best score uphill.
+    """
     _, down, across = gains.shape
     channels, rows, cols = coarse.shape[0], coarse.shape[1] - down + 1, coarse.shape[2] - across + 1
     corners = np.empty((len(peaks), 2), np.int64)
@@ -126,48 +131,56 @@ def _shortlist(
     window = np.empty((channels, rows, cols), np.float32)
     raw, best = np.empty(allowed.size, np.float32), np.empty(allowed.size, np.float32)
     where = np.empty(allowed.size, np.int32)
+    visitor = np.full((down, across), -1, np.int32)  # the last peak to score each position
+    centred = np.zeros((down, across), np.bool_)
     count = 0
     for n in range(len(peaks)):
         best[:] = -np.inf
-        where[:] = 4
-        for i in range(9):
-            y, x = peaks[n, 0] + i // 3 - 1, peaks[n, 1] + i % 3 - 1
-            if not (0 <= y < down and 0 <= x < across):
-                continue
-            level = coarse[0, y, x]
-            for k in range(channels):
-                for r in range(rows):
-                    for c in range(cols):
-                        window[k, r, c] = coarse[k, y + r, x + c] - level
-            combine(window.ravel(), by_cell, raw)
-            for sector in range(gains.shape[0]):
-                for k in range(bounds[sector], bounds[sector + 1]):
-                    score = raw[k] * gains[sector, y, x]
-                    if allowed[k] and score > best[k]:
-                        best[k], where[k] = score, i
+        row, col = peaks[n]
+        where[:] = row * across + col
         highest = -np.inf
-        for k in range(best.size):
-            highest = max(highest, best[k])
-        if not highest > floor:
+        for _ in range(_MOST_STEPS):
+            centre = row, col
+            for y in range(max(centre[0] - 1, 0), min(centre[0] + 2, down)):
+                for x in range(max(centre[1] - 1, 0), min(centre[1] + 2, across)):
+                    if visitor[y, x] == n:
+                        continue
+                    visitor[y, x], level = n, coarse[0, y, x]
+                    for k in range(channels):
+                        for r in range(rows):
+                            line, source = window[k, r], coarse[k, y + r, x:]
+                            for c in range(cols):
+                                line[c] = source[c] - level
+                    combine(window.ravel(), by_cell, raw)
+                    for sector in range(gains.shape[0]):
+                        raw[bounds[sector] : bounds[sector + 1]] *= gains[sector, y, x]
+                    here = np.int32(y * across + x)
+                    for k in range(raw.size):
+                        raw[k] = raw[k] if allowed[k] else -np.inf
+                        where[k] = here if raw[k] > best[k] else where[k]
+                        best[k] = raw[k] if raw[k] > best[k] else best[k]
+                    if largest(raw) > highest:
+                        highest, row, col = largest(raw), y, x
+            if centre == (row, col):
+                break
+        if not highest > floor or centred[row, col]:
             continue
-        corners[count, 0] = (peaks[n, 0] - pad[0]) * reduce
-        corners[count, 1] = (peaks[n, 1] - pad[1]) * reduce
+        centred[row, col] = True
+        corners[count, 0], corners[count, 1] = (row - pad[0]) * reduce, (col - pad[1]) * reduce
         heights[count, 0], heights[count, 1] = scores[peaks[n, 0], peaks[n, 1]], highest
-        chosen = lists[count, :, 0]
+        chosen = lists[count]
         chosen[:] = -1
         for k in range(best.size):  # insertion into the list, best first
-            i = length
-            while allowed[k] and i > 0 and (chosen[i - 1] < 0 or best[chosen[i - 1]] < best[k]):
+            i = length if best[k] > _HOPELESS * highest else -1
+            while i > 0 and (chosen[i - 1, 0] < 0 or best[chosen[i - 1, 0]] < best[k]):
                 if i < length:
-                    chosen[i] = chosen[i - 1]
+                    chosen[i, 0] = chosen[i - 1, 0]
                 i -= 1
-            if i < length:
-                chosen[i] = k
+            if 0 <= i < length:
+                chosen[i, 0] = k
         for i in range(length):
-            step = where[max(chosen[i], 0)]
-            lists[count, i, 1], lists[count, i, 2] = (
-                (step // 3 - 1) * reduce,
-                (step % 3 - 1) * reduce,
-            )
+            y, x = divmod(where[max(chosen[i, 0], 0)], across)
+            chosen[i, 1] = min(max(y - row, -1), 1) * reduce
+            chosen[i, 2] = min(max(x - col, -1), 1) * reduce
         count += 1
     return corners[:count], heights[:count], lists[:count]

@@ -79,7 +79,7 @@ class GroupSearch:
             watch.lap("screen")
             if not features or not candidates:
                 continue
-            peaks = refine(*features, scale, *candidates, self._layout, allowed)
+            peaks = refine(*features, scale, *candidates, self._layout, allowed, min_score)
             peaks["level"], peaks["overlap"] = level, settings.decision.overlap
             watch.lap("refine")
             verify(features.planes, features.valid, peaks, *self._verifier, min_score)

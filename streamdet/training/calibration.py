@@ -111,24 +111,30 @@ class Scored:
     def loss(self) -> float:
         """The share of targets that lose to clutter or to another label, counting near things.
 
-        A count of errors would be zero for most good choices, and so could not rank them.
+        A count of errors would be zero for most good choices, and so could not rank them. Poor
+        rejection of unknown objects and a large aspect error add to it.
         """
         if len(self.found) <= len(self.own) / 2:
             return 1.0
         ground = np.concatenate([[np.median(self.own) - 1], *self.clutter.values()])
-        levels = [tail_level(logits, 1) for logits in self.clutter.values()]
-        for objects in (self.mistaken, self.confusers):
-            levels.append(tail_level(objects, 0.05 * max(len(objects), 1)))
-        margins = self.own - np.maximum(self.mistaken, max(levels))
+        level = max(
+            tail_level(self.confusers, 0.05 * max(len(self.confusers), 1)),
+            tail_level(np.concatenate(list(self.clutter.values())), 2),
+        )
+        unknown = tail_level(self.mistaken, 0.05 * len(self.mistaken))
         softness = 0.1 * max(float(np.median(self.own) - np.median(ground)), 1e-3)
-        return float(expit(-margins / softness).mean()) + (self.aspect_error or 0) / 300
+        missed, unsure = (
+            float(expit((rival - self.own) / softness).mean())
+            for rival in (np.maximum(self.mistaken, level), unknown)
+        )
+        return missed + 0.2 * unsure + (self.aspect_error or 0) / 300
 
     def calibrate(self, rate: float, frame_area: float) -> "Calibration":
         """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels."""
         found = self.own[self.own > _NOTHING]
-        weakest, weak = np.percentile(found, [1, 10])
+        weakest, weak = np.percentile(found, [2, 10])
         tails = [
-            (logits, rate * self.evidence.areas[source] / frame_area, source == MADE_UP)
+            (logits, rate * self.evidence.areas[source] / frame_area, source[0] == MADE_UP)
             for source, logits in self.clutter.items()
         ]
         tails.append((self.confusers, rate * max(len(self.confusers), 1), False))
@@ -159,7 +165,7 @@ class Scored:
             score_per_logit=slope if self.weights[1] else 1 / self.weights[0],
             overlap=self._overlap(level),
         )
-        real = sum(area for source, area in self.evidence.areas.items() if source != MADE_UP)
+        real = sum(area for source, area in self.evidence.areas.items() if source[0] != MADE_UP)
         return Calibration(
             decision,
             level,

@@ -14,6 +14,8 @@ from streamdet.training.scenery import Tile
 
 _PEAKS_PER_BOX = 0.4  # candidates kept for each box's worth of scenery
 
+Source = tuple[str, bool]  # where tiles came from, and whether they were mirrored
+
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
@@ -30,8 +32,8 @@ class Sighting:
 class Evidence:
     sightings: list[Sighting] = field(default_factory=list)
     confusers: list[np.ndarray] = field(default_factory=list)  # the peaks in each one's probe
-    clutter: dict[str, list[np.ndarray]] = field(default_factory=dict)  # by source, then by tile
-    areas: dict[str, float] = field(default_factory=dict)  # frame pixels searched, by source
+    clutter: dict[Source, list[np.ndarray]] = field(default_factory=dict)  # by source, then by tile
+    areas: dict[Source, float] = field(default_factory=dict)  # frame pixels searched, by source
     suspects: list[tuple[Tile, np.void]] = field(default_factory=list)
 
     @staticmethod
@@ -71,13 +73,13 @@ def at_target(peaks: np.ndarray, probe: Probe) -> np.ndarray:
 
 def sight(search: GroupSearch, probe: Probe, rivals: bool = True) -> Sighting:
     picture, partitions = probe.picture(), search.group.settings.partitions
-    peaks = search.find(picture, keep=3)
+    peaks = search.find(picture, keep=round(probe.area_in_boxes * 1.2))
     near = at_target(peaks, probe)
     named = np.array([partitions[p].label == probe.label for p in peaks["partition"]], bool)
     mistaken = peaks[near & ~named]
     if rivals and partitions[0].label != partitions[-1].label:
         # The other classes' view of this object is the best guide to what an unknown one scores.
-        others = search.find(picture, keep=1, without=probe.label)
+        others = search.find(picture, keep=round(probe.area_in_boxes * 0.45), without=probe.label)
         mistaken = join([mistaken, others[at_target(others, probe)]])
     ghosts = peaks[~near]
     return Sighting(
@@ -89,7 +91,8 @@ def scan(search: GroupSearch, tile: Tile, picture: Picture, most_overlap: float)
     """The best separate peaks in `tile` that overlap no target by more than `most_overlap`."""
     partition = search.group.settings.partitions[0]
     boxes = tile.area / (partition.width * partition.height)
-    peaks = search.find(picture, keep=math.ceil(_PEAKS_PER_BOX * boxes) + 2 * len(tile.boxes))
+    share = _PEAKS_PER_BOX / math.sqrt(len(search.group.settings.scales))
+    peaks = search.find(picture, keep=math.ceil(share * boxes) + 2 * len(tile.boxes))
     if not len(peaks):
         return np.zeros(0, PEAK)
     peaks = suppress(peaks)
@@ -99,12 +102,17 @@ def scan(search: GroupSearch, tile: Tile, picture: Picture, most_overlap: float)
 def suspect_score(targets: np.ndarray, clutter: np.ndarray) -> float:
     """The score from which a clutter peak is more likely an unlabelled target.
 
-    True clutter thins out as its score rises. Peaks among the targets' scores, with fewer just
-    below them, are therefore something else.
+    That takes a score which the bulk of the clutter comes nowhere near. And true clutter thins out
+    as its score rises, so peaks among the targets' scores, with fewer just below, are something
+    else even when they are weaker than the typical target.
     """
     if not len(targets):
         return math.inf
     low, middle = np.percentile(targets, [5, 50])
+    bulk = clutter[clutter < 0.8 * low]
+    if len(bulk) <= len(clutter) / 4:
+        return math.inf
+    beyond_bulk = np.median(bulk) + 5 * bulk.std()
     edge = 0.92 * low
-    above, below = (clutter >= edge).sum(), ((clutter < edge) & (clutter >= 0.8 * low)).sum()
-    return float(edge if above > below else middle)
+    above = (clutter >= edge).sum()
+    return float(max(beyond_bulk, edge if above > len(clutter) - len(bulk) - above else middle))

@@ -88,6 +88,15 @@ class Family:
     def is_colour(self) -> bool:
         return all(chip.image.ndim == 3 for chip in self.chips[: self.targets])
 
+    @cached_property
+    def has_surroundings(self) -> bool:
+        """Whether most pictures show more than their boxes."""
+        ratios = [
+            math.prod(chip.image.shape[:2]) * chip.unit**2 / (chip.box.width * chip.box.height)
+            for chip in self.chips[: self.targets]
+        ]
+        return bool(np.median(ratios) > 1.5)
+
     def thinned(self, most: int) -> "Family":
         """With about `most` targets at most, taken evenly from each class."""
         if self.targets <= most:

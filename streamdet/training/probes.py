@@ -1,14 +1,16 @@
 """Small test pictures: one chip at a random pose, with clutter wherever it has no pixels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
 
 from streamdet.detection.features import Picture
 from streamdet.training.families import Family, spread
-from streamdet.training.scenery import Tile
+from streamdet.training.scenery import MADE_UP, Tile
 
 _LEAST, _MOST = 40, 700  # probes in a fold
 
@@ -21,6 +23,11 @@ class Probe:
     is_target: bool
     aspect: float
     box: tuple[float, ...]  # x, y, width, height, angle; frame pixels
+
+    @property
+    def area_in_boxes(self) -> float:
+        area = math.prod(self.image.shape[:2]) * self.unit**2
+        return float(np.clip(area / (self.box[2] * self.box[3]), 2.25, 8))
 
     def picture(self) -> Picture:
         return Picture(self.image, unit=self.unit)
@@ -38,14 +45,17 @@ def make_probes(family: Family, tiles: list[Tile], fold: int, turned: bool) -> l
         if len(targets)
         else targets
     )
-    grounds = [tile for tile in tiles if not tile.boxes] or tiles
+    grounds = [tile for tile in tiles if not tile.boxes] or [t for t in tiles if t.free_area]
+    extent = object_extent(family)
     return [
-        _probe(family, int(i), grounds[rng.integers(len(grounds))], turned, rng)
+        _probe(family, int(i), grounds[rng.integers(len(grounds))], turned, extent, rng)
         for i in (*targets, *spread(confusers, _MOST // 2))
     ]
 
 
-def _probe(family: Family, i: int, ground: Tile, turned: bool, rng: np.random.Generator) -> Probe:
+def _probe(
+    family: Family, i: int, ground: Tile, turned: bool, extent: float, rng: np.random.Generator
+) -> Probe:
     chip, unit = family.chips[i], family.unit
     scale = math.exp(rng.uniform(*np.log(family.scales))) if family.scales else 1.0
     angle = rng.uniform(*family.rotations) if turned and family.rotations else 0.0
@@ -54,10 +64,11 @@ def _probe(family: Family, i: int, ground: Tile, turned: bool, rng: np.random.Ge
         if not angle
         else (math.hypot(family.height, family.width) * 0.85,) * 2
     )
+    margin = 0.6 if turned else 0.25  # the final test also looks for side lobes
     # Whole pixels added on both sides keep the box on the pixel grid. Trimming then moves it to a
     # random place within a coarse cell.
     rows, cols = (
-        round(side * scale / unit) + 2 * math.ceil(0.25 * side * scale / unit + 4) for side in sides
+        round(side * scale / unit) + 2 * math.ceil(margin * side * scale / unit + 4) for side in sides
     )
     top, left = rng.integers(0, 8, 2).tolist()
     image = chip.posed((rows, cols), unit * family.sizes[i] / scale, angle)[top:, left:].copy()
@@ -67,16 +78,75 @@ def _probe(family: Family, i: int, ground: Tile, turned: bool, rng: np.random.Ge
         image = np.dstack([image] * 3)
     contrast = float(np.nanstd(image))
 
-    start = rng.integers(ground.image.shape[:2])
-    backdrop = ground.image.take(start[0] + np.arange(len(image)), 0, mode="wrap")
-    backdrop = backdrop.take(start[1] + np.arange(image.shape[1]), 1, mode="wrap")
-    image = np.where(np.isnan(image), backdrop, image)
-    if not family.can_hold_out and i < family.targets:
-        image = _distort(image, backdrop, contrast, family.size * scale / unit, rng)
     x, y = (cols / 2 - left) * unit - 0.5, (rows / 2 - top) * unit - 0.5
     growth = scale / family.sizes[i]
     box = (x, y, chip.box.width * growth, chip.box.height * growth, angle)
+
+    backdrop = _backdrop(ground, image.shape, rng)
+    image = np.where(np.isnan(image), backdrop, image)
+    if ground.source != MADE_UP and rng.random() < 0.5:
+        radii = _radii(image.shape, [value / unit for value in box[:4]], angle)
+        image = _transplant(image, backdrop, np.clip((radii - extent) / 0.3, 0, 1))
+    if not family.can_hold_out and i < family.targets:
+        image = _distort(image, backdrop, contrast, family.size * scale / unit, rng)
+    # A frame's exposure follows all that is in it, so features must not lean on a chip's own.
+    image *= np.float32(2 ** rng.uniform(-1, 1))
     return Probe(image, unit, chip.box.label, i < family.targets, family.aspects[i], box)
+
+
+def _backdrop(ground: Tile, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """A random piece of `ground`, clear of its targets if a few tries find one."""
+    size = np.array(shape[:2])
+    boxes = np.array(ground.boxes).reshape(-1, 5) / ground.unit
+    for _ in range(20):
+        start = rng.integers(np.maximum(ground.image.shape[:2] - size, 1))
+        apart = np.abs(boxes[:, 1::-1] - start - size / 2) - (boxes[:, 3:1:-1] + size) / 2
+        if (apart.max(axis=1) > 0).all():
+            break
+    rows, cols = (first + np.arange(count) for first, count in zip(start, size, strict=True))
+    return ground.image.take(rows, 0, mode="wrap").take(cols, 1, mode="wrap")
+
+
+def _radii(shape: tuple[int, ...], box: Sequence[float], angle: float) -> np.ndarray:
+    """Each pixel's distance from the box's centre, where the ellipse in the box is at 1."""
+    y, x = np.indices(shape[:2], np.float32) - np.array(box[1::-1], np.float32)[:, None, None]
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    return np.hypot((x * cos - y * sin) * 2 / box[2], (x * sin + y * cos) * 2 / box[3])
+
+
+def object_extent(family: Family) -> float:
+    """The radius that holds the object: nine tenths of the edges that neighbouring chips share."""
+    step = max(family.size / 32, 1)
+    rows, cols = math.ceil(family.height / step), math.ceil(family.width / step)
+
+    def edges(i: int) -> np.ndarray:
+        view = family.chips[i].posed((rows, cols), step * family.sizes[i]).reshape(rows, cols, -1)
+        slopes = np.nan_to_num(np.gradient(cv2.GaussianBlur(view.mean(axis=2), (0, 0), 1)))
+        return slopes / (np.linalg.norm(slopes) or 1)
+
+    pairs = [pair for members in family.classes.values() for pair in pairwise(members)]
+    shared = np.zeros((rows, cols))
+    for n in spread(np.arange(len(pairs)), 300):
+        shared += (edges(pairs[n][0]) * edges(pairs[n][1])).sum(axis=0)
+    radii = _radii((rows, cols), ((cols - 1) / 2, (rows - 1) / 2, cols, rows), 0).ravel()
+    order = np.argsort(radii, kind="stable")
+    held = np.cumsum(shared.ravel()[order])
+    return (
+        float(np.clip(radii[order][np.argmax(held >= 0.9 * held[-1])], 0.6, 1))
+        if held[-1] > 0
+        else 1
+    )
+
+
+def _transplant(image: np.ndarray, backdrop: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Put the object on other ground.
+
+    Examples of one class often share their ground, and settings that lean on it must not win.
+    """
+    backdrop = np.where(np.isnan(backdrop), image, backdrop)
+    levels = [max(float(np.nanmean(part[outside > 0])), 1e-3) for part in (image, backdrop)]
+    backdrop *= math.sqrt(levels[0] / levels[1])  # halfway to the brightness of the old ground
+    return image + (backdrop - image) * outside.reshape(*outside.shape, *(1,) * (image.ndim - 2))
 
 
 def _distort(

@@ -7,6 +7,7 @@ import numpy as np
 from streamdet.bank import Group, Screening
 from streamdet.detection.correlator import principal_axes
 from streamdet.detection.decide import suppress
+from streamdet.detection.features import Picture
 from streamdet.detection.poses import turn_filters
 from streamdet.detection.screen import coarsen
 from streamdet.detection.search import GroupSearch
@@ -17,10 +18,10 @@ from streamdet.training.scenery import Tile
 
 _REDUCTIONS = (8, 6, 4, 3, 2, 1)
 _RANKS = (2, 4, 6, 8, 12, 16, 24, 32, 48)
-_SHORTLISTS = (8, 16, 32, 64)
+_SHORTLISTS = (8, 16, 32, 64, 128)
 _LEAST_CELLS = 5  # a side of a coarse filter
 _LEAST_MARGIN = 0.4  # a screen that sees less of a target than this is too blind to trust
-_SAFETY = 0.92  # on the margins, for targets fainter or more hemmed in than any probe
+_SAFETY = 0.94  # on the margins, for targets fainter or more hemmed in than any probe
 
 
 def _reductions(group: Group, least_energy: float) -> list[int]:
@@ -53,59 +54,69 @@ def choose_screening(
     trials = [(targets[i], targets[i].picture()) for i in spread(np.arange(len(targets)), most)]
     grounds = [tiles[i] for i in spread(np.arange(len(tiles)), 4)]
 
-    def best_peaks(screening: Screening) -> list[np.void | None]:
-        search = GroupSearch(group, screening, turned)
-        found = [(probe, search.find(picture, keep=3)) for probe, picture in trials]
-        leaders = (suppress(peaks[at_target(peaks, probe)], limit=1) for probe, peaks in found)
-        return [peaks[0] if len(peaks) else None for peaks in leaders]
+    def best_peak(search: GroupSearch, probe: Probe, picture: Picture) -> np.void | None:
+        peaks = search.find(picture, group.settings.decision.min_score, keep=4)
+        peaks = suppress(peaks[at_target(peaks, probe)], limit=1)
+        return peaks[0] if len(peaks) else None
 
-    reference = best_peaks(Screening(rank=48))
-    accepted = [peak is not None and peak["logit"] >= level for peak in reference]
-    trials = [trial for trial, keep in zip(trials, accepted, strict=True) if keep]
-    wanted = [peak for peak in reference if peak is not None and peak["logit"] >= level]
-    if not wanted:
-        return Screening()
+    loose = {"screen_margin": _LEAST_MARGIN, "shortlist_margin": _LEAST_MARGIN}
+    thorough = GroupSearch(group, Screening(rank=_RANKS[-1]).model_copy(update=loose), turned)
+    answers = [(*trial, best_peak(thorough, *trial)) for trial in trials]
+    # The closest calls come first, so that a poor screen fails at once.
+    wanted = sorted(
+        (
+            (probe, picture, peak)
+            for probe, picture, peak in answers
+            if peak is not None and peak["logit"] >= level
+        ),
+        key=lambda answer: answer[2]["logit"],
+    )
     labels = [partition.label for partition in group.settings.partitions]
 
     def checked(screening: Screening) -> Screening | None:
         """With its margins set; None if it loses targets."""
+        search = GroupSearch(group, screening.model_copy(update=loose), turned)
         ratios, weaker = [], 0
-        for exact, peak in zip(wanted, best_peaks(screening), strict=True):
+        for probe, picture, exact in wanted:
+            peak = best_peak(search, probe, picture)
             if peak is None or labels[peak["partition"]] != labels[exact["partition"]]:
                 return None
             weaker += peak["logit"] - level < 0.7 * (exact["logit"] - level) - 0.1
             ratios.append(
-                [peak[name] / peak["score"] for name in ("screen_score", "shortlist_score")]
+                [peak[stage] / peak["score"] for stage in ("screen_score", "shortlist_score")]
             )
-        screen, shortlist = np.percentile(ratios, 1, axis=0).clip(max=0.9) * _SAFETY
-        if weaker > 0.02 * len(wanted) or min(screen, shortlist) < _LEAST_MARGIN:
-            return None
+            if weaker > 0.02 * len(wanted) or min(ratios[-1]) < _LEAST_MARGIN:
+                return None
+        screen, shortlist = (np.percentile(ratios, 1, axis=0).clip(max=1) * _SAFETY).tolist()
         return screening.model_copy(update={"screen_margin": screen, "shortlist_margin": shortlist})
 
-    best, least = checked(Screening()) if count <= 8 else None, math.inf
-    for reduce in _reductions(group, 0.15):
-        lengths = [n for n in _SHORTLISTS if n < count] + [count]
-        if not checked(
-            Screening(
-                reduce=reduce, rank=_RANKS[-1], shortlist=lengths[-1] if count <= 128 else 128
-            )
-        ):
-            continue
-        length = next(
-            (n for n in lengths if checked(Screening(reduce=reduce, rank=_RANKS[-1], shortlist=n))),
-            count,
+    def cost(screening: Screening, tiles: list[Tile]) -> float:
+        return _cost_ns(GroupSearch(group, screening, turned), screening, tiles, frame_shape)
+
+    best, least = Screening(), math.inf
+    for reduce in _reductions(group, 0.15) if wanted else ():
+        lengths = [n for n in _SHORTLISTS if n < count] + [count] * (count <= _SHORTLISTS[-1])
+        enough = (
+            n for n in lengths if checked(Screening(reduce=reduce, rank=_RANKS[-1], shortlist=n))
         )
+        length = next(enough, None)
+        if length is None:
+            continue
+        before, previous = least, math.inf
         for rank in [r for r in _RANKS if r < count] + [None] * (count <= _RANKS[-1]):
-            option = Screening(reduce=reduce, rank=rank, shortlist=2 * length)
-            if _cost_ns(GroupSearch(group, option, turned), option, [], frame_shape) > least:
+            # Half as long again as these probes needed, for the targets that they do not show.
+            option = Screening(reduce=reduce, rank=rank, shortlist=length * 3 // 2)
+            if cost(option, []) > least:
                 break
             if found := checked(option):
-                cost = _cost_ns(GroupSearch(group, found, turned), found, grounds, frame_shape)
-                if cost < least:
-                    best, least = found, cost
-        if best and reduce <= best.reduce // 2 + 1:
+                if (price := cost(found, grounds)) > previous:
+                    break
+                previous = price
+                if price < least:
+                    best, least = found, price
+        if least == before < math.inf:  # finer screens only cost more from here
             break
-    return best or Screening()
+    return best
 
 
 def _cost_ns(

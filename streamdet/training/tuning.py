@@ -1,7 +1,7 @@
 """Chooses a family's settings: one at a time, racing the options over the folds."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,18 @@ from streamdet.training.calibration import Scored
 from streamdet.training.choices import MATCHED, Choices
 from streamdet.training.evidence import Evidence
 from streamdet.training.families import FOLDS, Family
+from streamdet.training.probes import object_extent
 from streamdet.training.workshop import Workshop
 
 _PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
+_WINDOWS = (0.6, 0.75, 1.0, 1.25)
+_DELTAS = (0.2, 1.0, 8.0, MATCHED)
 _MOST_FILTERS = 3000  # over all classes and angles
 _ENOUGH_PROBES = 250  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
 _CELL_COST = {"intensity": 1, "root": 1.2, "log": 1.5, "contrast": 3, "colour": 3, "gradient": 12}
-STEPS = ("features", "partitions", "window", "cell", "delta", "gamma", "sigma", "loading")
+STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
+_LADDERS = ("window", "partitions", "delta")
 
 
 def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
@@ -32,6 +36,7 @@ def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
     counts = _partition_counts(family)
     guess = Choices(
         partitions=min(counts, key=lambda count: abs(math.log(count / wanted))),
+        window=0.75 if family.can_hold_out and object_extent(family) < 0.7 else 1.0,
         verifier=family.can_hold_out,
         delta=1.0 if "filter" in pins else MATCHED,
     )
@@ -53,6 +58,11 @@ def _with_features(family: Family, choices: Choices, kind: str) -> Choices:
     return choices.but(features=kind, cell=cell)
 
 
+def _beside(value: float, ladder: Sequence[float]) -> Sequence[float]:
+    at = int(np.searchsorted(ladder, value))
+    return ladder[max(at - 1, 0) : at + 2]
+
+
 def _options(family: Family, step: str, best: Choices) -> Iterator[Choices]:
     if step == "features":
         kinds = ["intensity", "root", "log", "contrast", "gradient"] + ["colour"] * family.is_colour
@@ -62,18 +72,18 @@ def _options(family: Family, step: str, best: Choices) -> Iterator[Choices]:
             )
         yield best.but(delta=1.0)
     elif step == "partitions":
-        counts = _partition_counts(family)
-        at = int(np.searchsorted(counts, best.partitions))
-        yield from (best.but(partitions=count) for count in counts[max(at - 1, 0) : at + 2])
+        counts = _beside(best.partitions, _partition_counts(family))
+        yield from (best.but(partitions=count) for count in counts)
     elif step == "window":
-        yield from (best.but(window=window) for window in (0.75, 1.0, 1.25))
+        windows = [window for window in _WINDOWS if window <= 1 or family.has_surroundings]
+        yield from (best.but(window=window) for window in _beside(best.window, windows))
     elif step == "cell":
-        least, most = (5, 28) if best.features == "gradient" else (12, 100)
+        least, most = (5, 36) if best.features == "gradient" else (12, 100)
         for cell in (best.cell // 2, best.cell * 2):
             if cell and least <= family.size * best.window / cell <= most:
                 yield best.but(cell=cell)
     elif step == "delta":
-        yield from (best.but(delta=delta) for delta in (0.2, 1.0, 8.0, MATCHED))
+        yield from (best.but(delta=delta) for delta in _beside(best.delta, _DELTAS))
     elif step == "gamma" and best.delta < MATCHED and best.filter == "mach-tradeoff":
         yield from (best.but(gamma=gamma) for gamma in (0.2, 5.0))
     elif step == "sigma" and best.verifier:
@@ -117,7 +127,8 @@ def tune(
     def race(runners: list[Choices]) -> Choices:
         for count in range(1, folds + 1):
             lead = min(loss(choices, count) for choices in runners)
-            runners = [c for c in runners if c == best or loss(c, count) <= 1.6 * lead + 0.01]
+            luck = 0.01 + FOLDS / (count * family.targets)  # one example more or less
+            runners = [c for c in runners if c == best or loss(c, count) <= 1.6 * lead + luck]
         # Equals are judged against the best ever seen, so that small losses cannot add up.
         record = min(value for (_, count), value in losses.items() if count == folds)
         equals = [c for c in runners if loss(c, folds) <= 1.15 * record + 0.001]
@@ -125,7 +136,7 @@ def tune(
 
     for step in STEPS:
         tell(step)
-        for _ in range(3 if step == "partitions" else 1):  # walk on while the count keeps moving
+        for _ in range(3 if step in _LADDERS else 1):  # walk on while the best keeps moving
             options = dict.fromkeys([best, *(c.but(**pins) for c in _options(family, step, best))])
             if step not in pins and len(options) > 1:
                 best = race(list(options))

@@ -78,7 +78,7 @@ class Workshop:
             if probe.is_target:
                 evidence.sightings.append(sight(search, probe))
             else:
-                evidence.confusers.append(search.find(probe.picture(), keep=1))
+                evidence.confusers.append(search.find(probe.picture(), keep=2))
         suspect = self._draft(_without_verifier(choices), fold).suspect_score
         for tile in self.tiles:
             if tile.fold != fold or not tile.free_area:
@@ -88,8 +88,12 @@ class Workshop:
             evidence.suspects += [(tile, peak) for peak in peaks[doubtful]]
             mirror = replace(tile, boxes=tile.boxes + boxes_of(peaks[doubtful])).flipped(1)
             mirrored = scan(search, mirror, mirror.picture(), _FALSE_OVERLAP)
-            evidence.clutter.setdefault(tile.source, []).extend([peaks[~doubtful], mirrored])
-            evidence.areas[tile.source] = evidence.areas.get(tile.source, 0) + 2 * tile.free_area
+            # Ground recurs between frames, and the verifier has met the other folds' ground. Its
+            # mirror image is new, and is judged apart so that the rest cannot dilute it.
+            for is_mirrored, found in ((False, peaks[~doubtful]), (True, mirrored)):
+                source = tile.source, is_mirrored
+                evidence.clutter.setdefault(source, []).append(found)
+                evidence.areas[source] = evidence.areas.get(source, 0) + tile.free_area
         return group, evidence
 
     def _usable(self, fold: int | None) -> np.ndarray:
