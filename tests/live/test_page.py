@@ -143,10 +143,11 @@ def test_an_object_that_stays_keeps_one_entry_and_the_list_is_bounded(rig):
         rig.publish(scene(), [found(20 + step), found(30 + step), found(30 * step, 90, track=7)])
         entries = rig.state()["recent"]
     assert sorted(entry["x"] for entry in entries) == [24, 34, 120]
+    rig.publish(scene(), [found(100, track=1)], source="quiet")
     for track in range(100, 140):
         rig.publish(scene(), [found(100, track=track)])
         entries = rig.state()["recent"]
-    assert [entry["track"] for entry in entries] == list(range(139, 139 - recent.MAX_ENTRIES, -1))
+    assert [entry["track"] for entry in entries] == [*range(139, 140 - recent.MAX_ENTRIES, -1), 1]
 
 
 @pytest.mark.parametrize("dtype", ["<u2", ">u2", "int32", "float32"])

@@ -33,7 +33,8 @@ def chip(pixels: np.ndarray, found: dict[str, Any]) -> np.ndarray:
     side = math.hypot(width, height) if found["angle"] else _CHIP_MARGIN * max(width, height)
 
     def span(centre: float, size: int) -> slice:
-        start = min(max(round(centre - side / 2), 0), size - 1)
-        return slice(start, max(round(centre + side / 2) + 1, start + 1))
+        first = round(centre + 0.5 - side / 2)
+        start = min(max(first, 0), size - 1)
+        return slice(start, max(first + round(side), start + 1))
 
     return pixels[span(found["y"], pixels.shape[0]), span(found["x"], pixels.shape[1])]

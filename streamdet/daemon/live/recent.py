@@ -2,11 +2,12 @@
 
 import math
 from base64 import b64encode
+from collections import Counter
 from itertools import count
 from typing import Any
 
 from streamdet.daemon.live.pictures import CHIP_SIDE, chip, jpeg
-from streamdet.daemon.live.watch import Sighting
+from streamdet.daemon.live.watch import Key, Sighting
 
 MAX_ENTRIES = 24
 MAX_FROM_A_FRAME = 8
@@ -40,11 +41,20 @@ class Recent:
             else:
                 self.entries.insert(0, entry | {"id": next(self._ids)})
         while len(self.entries) > MAX_ENTRIES:
-            self.entries.remove(min(self.entries, key=lambda entry: entry["unix_s"]))
+            self._evict()
+
+    def _evict(self) -> None:
+        # The busiest source gives way, so that it cannot push out a quiet one's only find.
+        shares = Counter(map(_stream, self.entries))
+        self.entries.remove(min(self.entries, key=lambda e: (-shares[_stream(e)], e["unix_s"])))
+
+
+def _stream(entry: Entry) -> Key:
+    return entry["input"], entry["source"]
 
 
 def _same(old: Entry, new: Entry) -> bool:
-    if (old["input"], old["source"]) != (new["input"], new["source"]):
+    if _stream(old) != _stream(new):
         return False
     if old["track"] is not None:
         return old["track"] == new["track"]

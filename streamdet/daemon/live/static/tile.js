@@ -6,7 +6,7 @@ const PLOT_S = 60;
 const RATE_S = 3;
 const SILENT_S = 3;
 const TRAIL_POINTS = 25;
-const CAPTIONS = 40; // more would hide the picture
+const AREA_A_CAPTION = 12000; // square screen pixels; more captions would hide the picture
 
 export class Tile {
   constructor(input, source) {
@@ -95,6 +95,7 @@ export class Tile {
       node.style.height = `${(100 * height) / rows}%`;
       return node;
     };
+    const captions = Math.max(4, (canvas.clientWidth * canvas.clientHeight) / AREA_A_CAPTION);
     const nodes = frame.boxes.map((found, rank) => {
       const box = place(element("div", "box"), found.x, found.y, found.width, found.height);
       box.style.setProperty("--colour", colourOf(found.label));
@@ -102,7 +103,7 @@ export class Tile {
       box.classList.toggle("high", found.y - found.height / 2 < 0.06 * rows);
       box.classList.toggle("right", found.x > 0.75 * cols);
       box.appendChild(element("i")).style.rotate = `${-(found.angle ?? 0)}deg`;
-      if (rank < CAPTIONS) {
+      if (rank < captions) {
         box.appendChild(element("span", "", named(found))).append(element("small", "", ` ${found.confidence.toFixed(2)}`));
       }
       return box;
