@@ -87,7 +87,7 @@ def crossing_targets() -> list[Actor]:
     """Two tanks and a truck on straight lines, for CROSSING_FRAMES frames.
 
     The tanks meet at frame 50, where one hides the other. The truck cuts across the first
-    at frame 78.
+    around frame 78.
     """
     return [
         Actor("tank", lambda t: (120 + 4 * t, 106 + 3 * t)),
@@ -185,7 +185,7 @@ def _paint(scene: np.ndarray, box: Box) -> None:
     if patch.size == 0:
         return
     pose = cv2.getRotationMatrix2D((middle, middle), box.aspect or 0, 1)
-    pose[:, 2] += box.x - middle - left, box.y - middle - top
+    pose[:, 2] += np.array([box.x - middle - left, box.y - middle - top])
     body = cv2.warpAffine(_SPRITES[box.label], pose, patch.shape[::-1])
     shift = _SHADOW_OFFSET
     patch[shift:, shift:] *= 1 - 0.45 * body[:-shift, :-shift, 1]

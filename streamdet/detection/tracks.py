@@ -18,6 +18,9 @@ MAX_HIDDEN_FRAMES = 30  # how long a track may be behind another object before m
 _NEIGHBOURS = 8  # detections that one track considers, which keeps the cost near-linear
 _MEMORY_HITS = 8  # the filter fits a line to about this many of the latest positions
 _OTHER_LABEL_COST = 0.5  # in box sizes: a label may flicker, but an equal one is preferred
+# These two keep an object with its own track when a stray peak on it has started another.
+_SIZE_COST = 0.5
+_YOUTH_COST = 0.5
 _OVERLAP = 0.75  # in box sizes: nearer than this, one object can hide another
 _DETECTION_KEYS = tuple(field.name for field in fields(Detection))
 
@@ -55,11 +58,16 @@ class Tracked:
         return entry | {"vx": self.vx, "vy": self.vy, "coasting": self.coasting}
 
 
+def _size(found: Detection) -> float:
+    return max(found.width, found.height, 1.0)
+
+
 @dataclass(slots=True)
 class _Track:
     last: Detection
     x: float
     y: float
+    size: float  # smoothed, so that one odd box does not change what the track accepts
     vx: float = 0.0
     vy: float = 0.0
     id: int | None = None
@@ -67,10 +75,6 @@ class _Track:
     history: int = 1  # a bit for each recent frame, the newest lowest; set where it was seen
     misses: int = 0
     unseen_frames: int = 0  # since the last hit, dropped frames included
-
-    @property
-    def size(self) -> float:
-        return max(self.last.width, self.last.height, 1.0)
 
     @property
     def gate(self) -> float:
@@ -87,6 +91,7 @@ class _Track:
         self.y += alpha * dy
         self.vx += beta * dx / self.unseen_frames
         self.vy += beta * dy / self.unseen_frames
+        self.size += (_size(found) - self.size) / n
         self.last, self.misses, self.unseen_frames = found, 0, 0
         self.history |= 1
 
@@ -113,7 +118,7 @@ class Tracker:
             if track := owners.get(index):
                 track.correct(found)
             else:
-                track = _Track(found, found.x, found.y)
+                track = _Track(found, found.x, found.y, _size(found))
                 self._tracks.append(track)
             if track.id is None and track.history.bit_count() >= self.settings.confirm_hits:
                 track.id = self._last_id = self._last_id + 1
@@ -121,6 +126,7 @@ class Tracker:
                 tracked.append(Tracked(found))
             else:
                 tracked.append(Tracked(replace(found, track=track.id), track.vx, track.vy))
+        self._excuse_hidden()
         self._retire()
         for track in self._tracks:
             if track.unseen_frames and track.id is not None:
@@ -157,6 +163,8 @@ class Tracker:
             found = detections[d]
             cost = distances[t, rank] + _OTHER_LABEL_COST * (found.label != track.last.label)
             if found.bank == track.last.bank and cost <= gates[t]:
+                cost += _SIZE_COST * abs(1 - _size(found) / track.size)
+                cost += _YOUTH_COST / track.hits**0.5
                 pairs.append((track.id is None, cost, t, d))
         owners: dict[int, _Track] = {}
         taken = set()
@@ -164,13 +172,21 @@ class Tracker:
             if t not in taken and d not in owners:
                 owners[d] = self._tracks[t]
                 taken.add(t)
-        # Where objects cross, one covers the other or suppresses its peak. That is no miss.
-        for t in np.flatnonzero(distances[:, 0] < _OVERLAP).tolist():
-            track = self._tracks[t]
-            settled = track.hits >= _MEMORY_HITS and track.unseen_frames <= MAX_HIDDEN_FRAMES
-            if t not in taken and settled and self.settings.coast_frames:
-                track.misses -= 1
         return owners
+
+    def _excuse_hidden(self) -> None:
+        """Where objects cross, one covers the other and either peak can fail. That is no miss."""
+        confirmed = [track for track in self._tracks if track.id is not None]
+        missed = [
+            track
+            for track in confirmed
+            if track.hits >= _MEMORY_HITS and 0 < track.unseen_frames <= MAX_HIDDEN_FRAMES
+        ]
+        if missed and self.settings.coast_frames:
+            index = self._index([(track.x, track.y) for track in confirmed])
+            distances, _ = index.query([(track.x, track.y) for track in missed], 2)
+            for track, to_other in zip(missed, distances[:, 1].tolist(), strict=True):
+                track.misses -= to_other < _OVERLAP * track.size
 
     def _retire(self) -> None:
         coast = self.settings.coast_frames

@@ -67,6 +67,13 @@ def test_equal_objects_keep_their_ids_when_one_hides_the_other(seed):
     assert seen == ({1}, {2})
 
 
+def test_a_stray_peak_on_an_object_does_not_take_it_over():
+    tracker = Tracker(TrackSettings())
+    for seq in range(20):
+        tracker.update([at(0), at(5)][: 1 + (seq >= 18)], seq)
+    assert ids(entry for entry in tracker.update([at(3)], 20) if not entry.coasting) == [1]
+
+
 def test_a_hidden_track_ends_at_last():
     tracker = Tracker(TrackSettings())
     for seq in range(10 + MAX_HIDDEN_FRAMES + 6):
