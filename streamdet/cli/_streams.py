@@ -41,9 +41,12 @@ def print_line(line: bytes) -> None:
     try:
         sys.stdout.buffer.write(line + b"\n")
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        # Python would try the same bytes again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit from None
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit from None
+        raise InputError(f"the results cannot be written: {error.strerror}") from None
 
 
 def link(

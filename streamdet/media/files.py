@@ -100,13 +100,14 @@ def _is_video(path: Path) -> bool:
     start = first_bytes(path)
     if _VIDEO_SUFFIXES.fullmatch(path.suffix):
         motion_jpeg = path.suffix.lower().startswith(".mj")
-        return bool(start) and (motion_jpeg or not _IMAGE_START.match(start))
+        return motion_jpeg or not _IMAGE_START.match(start)
     return bool(_VIDEO_START.match(start)) and not _IMAGE_START.match(start)
 
 
 def _pictures(path: Path) -> Iterator[Picture]:
     if _is_video(path):
         with blaming(f"{path}: "):
+            path.open("rb").close()  # OpenCV would not say why a file cannot be opened
             yield from map(Picture, video_frames(path))
     else:
         yield from read_pictures(path)

@@ -28,7 +28,7 @@ from streamdet.media.pixels import MAX_PIXELS, Picture, check_size, to_picture
 NPY_SIGNATURE = b"\x93NUMPY"
 FORMATS = "PNG, JPEG, BMP, PGM, TIFF, WebP or JPEG 2000"
 
-# Pillow reads the headers alone: it cuts 16-bit colour to 8 bits and stretches PGM levels.
+# But for JPEG, Pillow reads the headers alone: it cuts 16-bit colour to 8 bits.
 _HEADERS = (
     JpegImagePlugin.JpegImageFile,
     PngImagePlugin.PngImageFile,
@@ -132,6 +132,9 @@ def _decode(file: BinaryIO, max_pixels: int) -> Iterator[Picture]:
         raise InputError("it is an animation, not one picture; save it as a video or as frames")
     # PNG's own getexif would decode the whole picture, in case the tags came after it.
     orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
+    if header.format == "JPEG":  # OpenCV prints a line for each padded frame of a webcam
+        yield to_picture(_jpeg_samples(header), orientation=orientation)
+        return
     file.seek(0)
     data = file.read()
     if header.format == "PNG":  # OpenCV drops the transparency of grey pictures
@@ -141,6 +144,13 @@ def _decode(file: BinaryIO, max_pixels: int) -> Iterator[Picture]:
     if samples is None:
         raise InputError(f"cannot be read: the {header.format} data is damaged or cut short")
     yield to_picture(samples, orientation=orientation)
+
+
+def _jpeg_samples(image: Image.Image) -> np.ndarray:
+    if image.mode == "L":
+        return np.array(image)
+    data = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "BGR")
+    return np.frombuffer(bytearray(data), np.uint8).reshape(image.height, image.width, 3)
 
 
 def _header(file: BinaryIO) -> Image.Image:

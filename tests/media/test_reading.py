@@ -65,6 +65,13 @@ def test_oversize_and_damage_are_input_errors(suffix):
             decode_image(data[:length])
 
 
+def test_a_padded_colour_jpeg_is_read_in_silence(capfd):
+    data = encode(".jpg", noise((20, 30, 3)))
+    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    np.testing.assert_allclose(decode_image(data[:-2] + bytes(50) + data[-2:]), expected, atol=2)
+    assert capfd.readouterr().err == ""
+
+
 def test_a_forged_size_is_refused_from_the_header():
     data = encode(".png", noise())
     chunk = b"IHDR" + struct.pack(">II", 100_000, 100_000) + data[24:29]

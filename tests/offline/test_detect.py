@@ -80,31 +80,30 @@ def test_a_recording_in_another_format_cut_short(tmp_path, bank_path):
     assert found == [("a", 0, 2), ("b", 0, 2), ("a", 1, 2)]
 
 
-def test_replaying_a_recording_reproduces_its_detections(tmp_path, tmp_path_factory, bank_path):
+def test_replaying_a_recording_reproduces_its_detections(tmp_path, bank_path):
     """Live, replayed through a fresh daemon, and read by `detect`: the same results, tracks too."""
     path, count = tmp_path / "gate.sdrec", 12
     messages = [
         encode_frame(moving(i), f"s{i % 2}", i // 2, captured_ns=i, meta=[i]) for i in range(count)
     ]
-    frames_address = f"ipc://{tmp_path_factory.mktemp('ipc')}/f"  # a socket's path must be short
 
     def through_a_daemon(feed):
         with ResultSubscriber(ANY_PORT, socket="pull", bind=True) as output:
             config = write_config(
                 tmp_path,
                 bank_path,
-                f'socket = "pull"\nconnect = "{frames_address}"\noverload = "block"\n'
-                "tracking = true",
+                f'socket = "pull"\nbind = "{ANY_PORT}"\noverload = "block"\ntracking = true',
                 f'[output]\nsocket = "push"\nconnect = "{output.address}"\n'
-                '[http]\nlisten = "127.0.0.1:0"',
+                '[http]\nlisten = "127.0.0.1:0"\n[log]\nformat = "json"',
             )
-            with started("run", config):
-                feed()
+            with started("run", config) as daemon:
+                ready = next(entry for entry in map(json.loads, daemon.stderr) if "inputs" in entry)
+                feed(ready["inputs"]["gate"][0])
                 return [output.receive(DEADLINE_S) for _ in range(count)]
 
-    def send_live():
+    def send_live(address):
         with (
-            FramePublisher(frames_address, socket="push") as to_daemon,
+            FramePublisher(address, socket="push", bind=False) as to_daemon,
             FramePublisher(ANY_PORT) as to_recorder,
             started("record", path, "--connect", to_recorder.address, "--count", count) as recorder,
         ):
@@ -118,7 +117,7 @@ def test_replaying_a_recording_reproduces_its_detections(tmp_path, tmp_path_fact
         return sorted((r | {"run_id": 0, "latency_s": 0} for r in found), key=lambda r: r["meta"])
 
     live = lasting(through_a_daemon(send_live))
-    replayed = through_a_daemon(lambda: run("send", path, "--push", "--bind", frames_address))
+    replayed = through_a_daemon(lambda address: run("send", path, "--push", "--connect", address))
     read = results(run("detect", path, "--config", tmp_path / "config.toml").stdout)
     assert {d["track"] for d in live[-1]["detections"]} == {1, 2}
     assert lasting(replayed) == live
