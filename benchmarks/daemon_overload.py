@@ -50,7 +50,8 @@ def main() -> None:
                     ages_s.append((time.time_ns() - result["captured_ns"]) / 1e9)
                     if len(ages_s) % 20 == 0:
                         memory_mb.append(resident_mb(daemon))
-        processed, dropped = daemon.accounts(sent + flooded.result())
+        received = daemon.metric("frames_received_total")
+        processed, dropped = daemon.accounts(received)
 
     p99_s, bound_s = np.percentile(ages_s, 99), MAX_AGE_S + 4 * frame_s
     _, early, _, late = (np.median(quarter) for quarter in np.array_split(memory_mb, 4))
@@ -58,7 +59,8 @@ def main() -> None:
     print(
         f"offered {flooded.result() / args.seconds * frame_s:.1f}× capacity for {args.seconds:g} s"
     )
-    print(f"received {sent + flooded.result()} = processed {processed:.0f} + dropped {dropped}")
+    print(f"received {received:.0f} = processed {processed:.0f} + dropped {dropped}")
+    print(f"the sender discarded {sent + flooded.result() - received:.0f}")
     print(f"result age: p99 {1e3 * p99_s:.1f} ms against a bound of {1e3 * bound_s:.1f} ms")
     print(f"memory: {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
     sys.exit(int(bool(lost) or p99_s > bound_s or late > early + FLAT_MB))

@@ -29,6 +29,10 @@ def _milliseconds(timeout_s: float | None) -> int | None:
     return None if timeout_s is None else max(0, round(1000 * timeout_s))
 
 
+def _left(deadline: float | None) -> float | None:
+    return None if deadline is None else deadline - time.monotonic()
+
+
 class _Endpoint:
     """A socket in a context of its own, so that closing it flushes what it holds."""
 
@@ -94,13 +98,18 @@ class FramePublisher(_Endpoint):
         super().__init__({"pub": zmq.XPUB, "push": zmq.PUSH}[socket], address, bind, keys, backlog)
         self.source = source
         self._lossless = socket == "push"
+        self._topics_read = 0
         self._next_seq: Counter[str] = Counter()
 
     def wait_for_peer(self, timeout_s: float | None = None) -> bool:
         """Wait until a frame sent now would have a reader. Returns False if none came in time."""
         if self._lossless:
             return super().wait_for_peer(timeout_s)
-        return bool(self._socket.poll(_milliseconds(timeout_s)))  # XPUB shows subscriptions
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        # XPUB hands over each topic's first subscription, and the end of its last.
+        while self._socket.poll(0 if self._topics_read > 0 else _milliseconds(_left(deadline))):
+            self._topics_read += {b"\1": 1, b"\0": -1}.get(self._socket.recv()[:1], 0)
+        return self._topics_read > 0
 
     def send(
         self,
@@ -202,7 +211,7 @@ class ResultSubscriber(MessageSubscriber):
     def receive(self, timeout_s: float | None = None) -> Result | None:
         """The next result, or None if none came in time."""
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        while parts := self.receive_parts(deadline and deadline - time.monotonic()):
+        while parts := self.receive_parts(_left(deadline)):
             # Subscriptions match by prefix, so "gate" alone would also let "gate/north" in.
             if not self._topics or parts[0] in self._topics:
                 result = decode_result(parts)

@@ -11,9 +11,9 @@ def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> N
     from streamdet.daemon.config import load_config
 
     loaded = load_config(config)
-    print(f"{config}: valid")
+    typer.echo(f"{config}: valid")
     for name, entry in loaded.banks.items():
-        print(f"bank {name}: {entry.bank.content_hash}, finds {', '.join(entry.bank.labels)}")
+        typer.echo(f"bank {name}: {entry.bank.content_hash}, finds {', '.join(entry.bank.labels)}")
     for item in loaded.inputs:
         notes = [
             f"{item.socket} {'bound to' if item.bind else 'connected to'} "
@@ -23,4 +23,4 @@ def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> N
         ]
         if item.mask is not None:
             notes.append(f"the mask's black hides {1 - item.mask.mean():.0%} of the frame")
-        print(f"input {item.name}: {'; '.join(notes)}")
+        typer.echo(f"input {item.name}: {'; '.join(notes)}")

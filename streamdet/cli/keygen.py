@@ -31,4 +31,4 @@ def keygen(
         public.chmod(0o666 & ~umask)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
-    print(f"{public}\n{secret}")
+    typer.echo(f"{public}\n{secret}")

@@ -13,8 +13,8 @@ from queue import Empty, SimpleQueue
 
 import zmq
 
-from streamdet.daemon import logs
-from streamdet.daemon.config import needing_restart, recipe_for
+from streamdet.daemon import heap, logs
+from streamdet.daemon.config import needing_restart, recipe_for, sharing_banks
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
 from streamdet.daemon.live.page import LivePage
@@ -40,7 +40,8 @@ class Daemon:
 
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
-        self.config = load()
+        with heap.loading():
+            self.config = load()
         logs.configure(self.config.log.format, self.config.log.level)
         self.status = Status()
         self.queue = FrameQueue()
@@ -127,7 +128,8 @@ class Daemon:
     def _start(self) -> None:
         config = self.config
         load_wisdom(config.wisdom)
-        setups = self._prepare(config)
+        with heap.loading():
+            setups = self._prepare(config)
         self.pool.start(self.queue, self.publisher)
         gc.collect()
         gc.freeze()  # or each full collection walks every library object while frames wait
@@ -174,10 +176,11 @@ class Daemon:
     def _reload(self) -> None:
         self._systemd.reloading()
         try:
-            config = self._load()
-            if keys := needing_restart(self.config, config):
-                raise InputError(f"a change to {', '.join(keys)} needs a restart")
-            self.receiver.apply(self._prepare(config))
+            with heap.loading():
+                config = sharing_banks(self.config, self._load())
+                if keys := needing_restart(self.config, config):
+                    raise InputError(f"a change to {', '.join(keys)} needs a restart")
+                self.receiver.apply(self._prepare(config))
         except Exception as error:
             bug = not isinstance(error, InputError)
             log.error("reload failed, so the old config stays: %s", error, exc_info=bug)

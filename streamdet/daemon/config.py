@@ -18,7 +18,7 @@ MAX_CONFIG_BYTES = 4 * 2**20
 # What a running daemon cannot change. A reload applies every other key.
 RESTART_KEYS = (
     *("workers", "http", "output.socket", "output.bind", "output.connect", "output.keepalive_s"),
-    *("output.curve.secret_key", "output.curve.server_key"),
+    *("output.curve.secret_key", "output.curve.server_key", "cluster"),
 )
 
 Problem = tuple[str, str]  # a key, and what is wrong with it
@@ -76,6 +76,13 @@ def recipe_for(config: Config, name: str) -> Recipe:
         max_detections=config.limits.max_detections,
         limits=config.limits.frame,
     )
+
+
+def sharing_banks(old: Config, new: Config) -> Config:
+    """`new`, with the old copy of each bank that is unchanged, so that only one is in memory."""
+    known = {entry.bank.content_hash: entry for entry in old.banks.values()}
+    banks = {name: known.get(entry.bank.content_hash, entry) for name, entry in new.banks.items()}
+    return new.model_copy(update={"banks": banks})
 
 
 def needing_restart(old: Config, new: Config) -> list[str]:
@@ -178,6 +185,10 @@ def _input_conflicts(
             yield "overload", '"block" cannot slow a publisher; use socket = "pull" or "router"'
         if output.get("socket", "pub") == "pub":
             yield "overload", '"block" needs output.socket = "push", as "pub" discards results'
+        addresses = _strings(entry.get("bind")) + _strings(entry.get("connect"))
+        if any(address.startswith("ipc://") for address in addresses):
+            why = "ZeroMQ loses the last frames of a slowed ipc sender when it closes"
+            yield "overload", f'"block" needs an address such as tcp://127.0.0.1:5555: {why}'
     if "topics" in entry and not subscribes:
         yield "topics", 'only socket = "sub" has topics'
     raw = entry.get("format") == "raw"

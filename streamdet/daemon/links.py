@@ -18,7 +18,9 @@ from streamdet.transport import Keys, attach, new_socket
 
 # Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at
 # once, where they are counted in bytes and the stalest goes first.
-RECEIVE_BACKLOG = 4
+RECEIVE_BACKLOG = 16
+# If an ipc sender closes while this backlog is full, ZeroMQ discards what the kernel still holds.
+IPC_RECEIVE_BACKLOG = 1000
 SEND_BACKLOG = 1000  # results held for each consumer
 # A message this much over the limit is still read, and so counted, before it is refused.
 OVERSIZE_MARGIN_BYTES = 2**20
@@ -123,7 +125,8 @@ class Link:
         kind = _KINDS[spec.socket]
         with new_socket(gate.context, kind, spec.keys, spec.keepalive_s) as self.socket:
             self.socket.maxmsgsize = spec.max_message_bytes
-            self.socket.rcvhwm = SEND_BACKLOG if self._sends else RECEIVE_BACKLOG
+            backlog = IPC_RECEIVE_BACKLOG if spec.address.startswith("ipc://") else RECEIVE_BACKLOG
+            self.socket.rcvhwm = SEND_BACKLOG if self._sends else backlog
             self.socket.sndhwm = SEND_BACKLOG
             if kind == zmq.XPUB:
                 self.socket.xpub_verboser = True

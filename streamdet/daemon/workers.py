@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 from streamdet.daemon.processing import FrameProcessor, Recipe
@@ -29,7 +30,7 @@ class WorkerPool(Protocol):
         """
 
     def start(self, queue: FrameQueue, publisher: Publisher) -> None:
-        """Start taking jobs. Called once, after the first `prepare`."""
+        """Start taking jobs; return when ready to. Called once, after the first `prepare`."""
 
     def stop(self) -> None:
         """Let go of everything. The queue is closed by now; do not wait for a stuck worker."""
@@ -48,6 +49,11 @@ class WorkerPool(Protocol):
 
 
 def make_pool(config: Config) -> WorkerPool:
+    if config.cluster:
+        from streamdet.cluster.pool import RayPool
+
+        given = "workers" in config.model_fields_set
+        return RayPool(config.cluster.ray, config.workers if given else None)
     return ThreadPool(config.workers)
 
 
@@ -59,36 +65,39 @@ class ThreadPool:
         self._threads: list[threading.Thread] = []
         self._busy_since: list[float | None] = [None] * size
         self._detectors: dict[str, Detector] = {}
-        self._retired: dict[str, Detector] = {}
 
     def prepare(self, recipes: Mapping[str, Recipe]) -> dict[str, FrameProcessor]:
-        known = self._retired | self._detectors
         banks = {r.hashes[name]: bank for r in recipes.values() for name, bank in r.banks.items()}
-        detectors = {}
-        for content_hash, bank in banks.items():
-            if content_hash not in known:
-                known[content_hash] = Detector(bank)
-                for _ in range(self.size):
-                    known[content_hash].warm_up()
-            detectors[content_hash] = known[content_hash]
-        # Destroying a plan takes FFTW's planner lock. Holding the old detectors until the next
-        # reload means that this thread destroys them, and not a worker between two frames.
-        self._retired, self._detectors = self._detectors, detectors
+        detectors = {key: self._detectors.get(key) or Detector(bank) for key, bank in banks.items()}
+        # Plans belong to the thread that makes them. This one's go when it ends; it leaves the
+        # compiled kernels, and the wisdom from which a worker has its own plans in a moment.
+        with ThreadPoolExecutor(1, "warm-up") as aside:
+            list(
+                aside.map(Detector.warm_up, set(detectors.values()) - set(self._detectors.values()))
+            )
+        self._detectors = detectors
         return {name: FrameProcessor(recipe, detectors) for name, recipe in recipes.items()}
 
     def start(self, queue: FrameQueue, publisher: Publisher) -> None:
         queue.resize(self.size)
+        warm = threading.Barrier(self.size + 1)
         for index in range(self.size):
             thread = threading.Thread(
                 target=self._work,
-                args=(index, queue, publisher),
+                args=(index, warm, queue, publisher),
                 name=f"worker-{index}",
                 daemon=True,
             )
             thread.start()
             self._threads.append(thread)
+        warm.wait()
 
-    def _work(self, index: int, queue: FrameQueue, publisher: Publisher) -> None:
+    def _work(
+        self, index: int, warm: threading.Barrier, queue: FrameQueue, publisher: Publisher
+    ) -> None:
+        for key in self._detectors:
+            self._detectors[key].warm_up()
+        warm.wait()
         while job := queue.take():
             self._busy_since[index] = job.started_at
             try:

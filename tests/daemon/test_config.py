@@ -134,6 +134,7 @@ def test_check_reports_every_error_at_once_with_its_key(load, tmp_path):
         (MINIMAL + "roi = [0, 0, 10]", "left, top, width, height"),
         (MINIMAL + 'roi = [640, 0, 9, 9]\nmask = "mask.png"', "lies outside"),
         (MINIMAL + 'socket = "pull"\noverload = "block"', 'output.socket = "push"'),
+        (MINIMAL.replace("tcp:", "ipc:") + 'overload = "block"', "slowed ipc sender"),
         (MINIMAL + 'socket = "pull"\ntopics = "a"', "has topics"),
         (MINIMAL + 'format = "image"\nsources = ["a"]', "the only source"),
         (MINIMAL + 'curve = { secret_key = "vehicles.npz" }', "not a key file"),

@@ -145,13 +145,14 @@ def test_blind_cameras_show_in_metrics_and_not_in_health(start_daemon):
 
 def test_a_second_daemon_cannot_take_an_address(start_daemon, tmp_path_factory):
     address = f"ipc://{tmp_path_factory.mktemp('ipc')}/frames"
-    first = start_daemon([{"bind": address}])
+    first = start_daemon([{"socket": "pull", "bind": address}])
     second = start_daemon([{"bind": free_address()}, {"name": "late", "bind": address}], wait=False)
     third = start_daemon(http=first.config["http"], wait=False)
     for loser, cause in ((second, f"cannot bind {address}"), (third, "http.listen: cannot listen")):
         assert loser.process.wait(DEADLINE_S) == 2
         assert cause in loser.log
         assert "Traceback" not in loser.log
-    frames, results = first.publisher(), first.subscriber()
-    frames.send(FRAME)
-    assert receive(results, 1)
+    with first.publisher() as frames:  # and a sender that leaves at once loses nothing
+        for _ in range(200):
+            frames.send(FRAME[:40, :56])
+    assert first.accounts(200) == (200, {})
