@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Screening
-from streamdet.detection.compiled import combine, kernel, largest
+from streamdet.detection.compiled import kernel
 from streamdet.detection.correlator import Correlator
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.poses import TurnedFilters
+from streamdet.detection.shortlist import shortlist
 
 # A target is searched for while its centre is this fraction of its size inside the frame.
 _INSIDE = 0.15
-_MOST_STEPS = 3
-_HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
 
 
 class Candidates(NamedTuple):
@@ -41,13 +40,17 @@ class Screen:
         self._shape = coarse.shape[2:]
         self._bounds, self._corners = mask_corners(coarsen(turned.masks, reduce) / reduce**2)
         self._by_cell = np.ascontiguousarray(coarse.reshape(len(coarse), -1).T)
-        self._length = min(screening.shortlist or len(coarse), len(coarse))
         self._spacing = max(1, round(min(turned.upright) / 10 / reduce))
         least = (min(turned.upright),) * 2 if turned.upright != turned.masks.shape[1:] else None
         self._pad = tuple(
             round((side / 2 - _INSIDE * own) / reduce)
             for side, own in zip(turned.masks.shape[1:], least or turned.upright, strict=True)
         )
+        length = min(screening.shortlist or len(coarse), len(coarse))
+        # At full rank the screen's peaks are already in the right places.
+        mixed = screening.rank is not None and screening.rank < len(coarse)
+        radius = max(1, round(max(turned.upright) / 4 / reduce)) if mixed else 0
+        self._sizes = (length, reduce, radius, self._pad[0], self._pad[1])
         self.correlator = Correlator(coarse, screening.rank, self._bounds)
 
     def positions(self, rows: int, cols: int) -> tuple[int, int]:
@@ -76,8 +79,8 @@ class Screen:
         if keep is not None and len(peaks) > keep:
             peaks = peaks[np.argsort(-scores[peaks[:, 0], peaks[:, 1]], kind="stable")[:keep]]
         floor = min_score * self._screening.shortlist_margin
-        lists = (self._by_cell, self._bounds, allowed, self._length)
-        found = _shortlist(coarse, gains, scores, peaks, *lists, floor, reduce, self._pad)
+        lists = (self._by_cell, self._bounds, allowed, self._sizes)
+        found = shortlist(coarse, gains, scores, peaks, *lists, floor)
         return Candidates(*found) if len(found[0]) else None
 
 
@@ -103,84 +106,3 @@ def _local_maxima(scores: np.ndarray, floor: float, radius: int) -> np.ndarray:
                 found[count, 0], found[count, 1] = r, c
                 count += 1
     return found[:count]
-
-
-@kernel
-def _shortlist(
-    coarse: np.ndarray,
-    gains: np.ndarray,
-    scores: np.ndarray,
-    peaks: np.ndarray,
-    by_cell: np.ndarray,
-    bounds: np.ndarray,
-    allowed: np.ndarray,
-    length: int,
-    floor: float,
-    reduce: int,
-    pad: tuple[int, ...],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Score every coarse filter, at full rank, on the 3×3 positions around each peak.
-
-    The basis may put a peak a little off, so the 3×3 block follows the best score uphill.
-    """
-    _, down, across = gains.shape
-    channels, rows, cols = coarse.shape[0], coarse.shape[1] - down + 1, coarse.shape[2] - across + 1
-    corners = np.empty((len(peaks), 2), np.int64)
-    heights = np.empty((len(peaks), 2), np.float32)
-    lists = np.empty((len(peaks), length, 3), np.int64)
-    window = np.empty((channels, rows, cols), np.float32)
-    raw, best = np.empty(allowed.size, np.float32), np.empty(allowed.size, np.float32)
-    where = np.empty(allowed.size, np.int32)
-    visitor = np.full((down, across), -1, np.int32)  # the last peak to score each position
-    centred = np.zeros((down, across), np.bool_)
-    count = 0
-    for n in range(len(peaks)):
-        best[:] = -np.inf
-        row, col = peaks[n]
-        where[:] = row * across + col
-        highest = -np.inf
-        for _ in range(_MOST_STEPS):
-            centre = row, col
-            for y in range(max(centre[0] - 1, 0), min(centre[0] + 2, down)):
-                for x in range(max(centre[1] - 1, 0), min(centre[1] + 2, across)):
-                    if visitor[y, x] == n:
-                        continue
-                    visitor[y, x], level = n, coarse[0, y, x]
-                    for k in range(channels):
-                        for r in range(rows):
-                            line, source = window[k, r], coarse[k, y + r, x:]
-                            for c in range(cols):
-                                line[c] = source[c] - level
-                    combine(window.ravel(), by_cell, raw)
-                    for sector in range(gains.shape[0]):
-                        raw[bounds[sector] : bounds[sector + 1]] *= gains[sector, y, x]
-                    here = np.int32(y * across + x)
-                    for k in range(raw.size):
-                        raw[k] = raw[k] if allowed[k] else -np.inf
-                        where[k] = here if raw[k] > best[k] else where[k]
-                        best[k] = raw[k] if raw[k] > best[k] else best[k]
-                    if largest(raw) > highest:
-                        highest, row, col = largest(raw), y, x
-            if centre == (row, col):
-                break
-        if not highest > floor or centred[row, col]:
-            continue
-        centred[row, col] = True
-        corners[count, 0], corners[count, 1] = (row - pad[0]) * reduce, (col - pad[1]) * reduce
-        heights[count, 0], heights[count, 1] = scores[peaks[n, 0], peaks[n, 1]], highest
-        chosen = lists[count]
-        chosen[:] = -1
-        for k in range(best.size):  # insertion into the list, best first
-            i = length if best[k] > _HOPELESS * highest else -1
-            while i > 0 and (chosen[i - 1, 0] < 0 or best[chosen[i - 1, 0]] < best[k]):
-                if i < length:
-                    chosen[i, 0] = chosen[i - 1, 0]
-                i -= 1
-            if 0 <= i < length:
-                chosen[i, 0] = k
-        for i in range(length):
-            y, x = divmod(where[max(chosen[i, 0], 0)], across)
-            chosen[i, 1] = min(max(y - row, -1), 1) * reduce
-            chosen[i, 2] = min(max(x - col, -1), 1) * reduce
-        count += 1
-    return corners[:count], heights[:count], lists[:count]

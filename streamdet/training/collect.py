@@ -36,7 +36,7 @@ class Chip:
         centre = np.array([self.x + 0.5, self.y + 0.5]) / halvings - 0.5
         turn = cv2.getRotationMatrix2D((0, 0), (self.box.angle or 0) - angle, factor / halvings)
         turn[:, 2] = centre - turn[:, :2] @ ((np.array(shape[::-1]) - 1) / 2)
-        on_grid = np.allclose(turn[:, :2], np.eye(2))
+        on_grid = abs(turn[0, 0] - 1) + abs(turn[0, 1]) < 1e-6
         if on_grid:  # half a pixel of position matters less than the blur of interpolating it
             turn[:, 2] = np.floor(turn[:, 2] + 0.5 + 1e-6)
         return cv2.warpAffine(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamdet.detection.decide import overlap, suppress
-from streamdet.detection.features import Picture
 from streamdet.detection.peaks import PEAK, join
 from streamdet.detection.search import GroupSearch
 from streamdet.training.probes import Probe
@@ -87,12 +86,12 @@ def sight(search: GroupSearch, probe: Probe, rivals: bool = True) -> Sighting:
     )
 
 
-def scan(search: GroupSearch, tile: Tile, picture: Picture, most_overlap: float) -> np.ndarray:
+def scan(search: GroupSearch, tile: Tile, most_overlap: float) -> np.ndarray:
     """The best separate peaks in `tile` that overlap no target by more than `most_overlap`."""
     partition = search.group.settings.partitions[0]
     boxes = tile.area / (partition.width * partition.height)
     share = _PEAKS_PER_BOX / math.sqrt(len(search.group.settings.scales))
-    peaks = search.find(picture, keep=math.ceil(share * boxes) + 2 * len(tile.boxes))
+    peaks = search.find(tile.picture(), keep=math.ceil(share * boxes) + 2 * len(tile.boxes))
     if not len(peaks):
         return np.zeros(0, PEAK)
     peaks = suppress(peaks)

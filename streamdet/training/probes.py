@@ -68,7 +68,8 @@ def _probe(
     # Whole pixels added on both sides keep the box on the pixel grid. Trimming then moves it to a
     # random place within a coarse cell.
     rows, cols = (
-        round(side * scale / unit) + 2 * math.ceil(margin * side * scale / unit + 4) for side in sides
+        round(side * scale / unit) + 2 * math.ceil(margin * side * scale / unit + 4)
+        for side in sides
     )
     top, left = rng.integers(0, 8, 2).tolist()
     image = chip.posed((rows, cols), unit * family.sizes[i] / scale, angle)[top:, left:].copy()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise, product
 
 import cv2
@@ -43,7 +44,7 @@ class Tile:
     def picture(self) -> Picture:
         return Picture(self.image, unit=self.unit)
 
-    @property
+    @cached_property
     def area(self) -> float:
         """In frame pixels, without the gaps."""
         return np.count_nonzero(self.image == self.image) / self.image[0, 0].size * self.unit**2

@@ -13,6 +13,7 @@ from streamdet.detection.screen import coarsen
 from streamdet.detection.search import GroupSearch
 from streamdet.training.evidence import at_target
 from streamdet.training.families import spread
+from streamdet.training.parallel import each
 from streamdet.training.probes import Probe
 from streamdet.training.scenery import Tile
 
@@ -61,7 +62,7 @@ def choose_screening(
 
     loose = {"screen_margin": _LEAST_MARGIN, "shortlist_margin": _LEAST_MARGIN}
     thorough = GroupSearch(group, Screening(rank=_RANKS[-1]).model_copy(update=loose), turned)
-    answers = [(*trial, best_peak(thorough, *trial)) for trial in trials]
+    answers = each(lambda trial: (*trial, best_peak(thorough, *trial)), trials)
     # The closest calls come first, so that a poor screen fails at once.
     wanted = sorted(
         (

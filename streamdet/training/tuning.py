@@ -17,7 +17,7 @@ _PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
 _WINDOWS = (0.6, 0.75, 1.0, 1.25)
 _DELTAS = (0.2, 1.0, 8.0, MATCHED)
 _MOST_FILTERS = 3000  # over all classes and angles
-_ENOUGH_PROBES = 250  # held-out targets, after which another fold changes little
+_ENOUGH_PROBES = 500  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
 _CELL_COST = {"intensity": 1, "root": 1.2, "log": 1.5, "contrast": 3, "colour": 3, "gradient": 12}
 STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
@@ -132,7 +132,10 @@ def tune(
         # Equals are judged against the best ever seen, so that small losses cannot add up.
         record = min(value for (_, count), value in losses.items() if count == folds)
         equals = [c for c in runners if loss(c, folds) <= 1.15 * record + 0.001]
-        return min(equals, key=lambda c: (_cost(family, c), c != best))
+        cheapest = min(_cost(family, c) for c in equals)
+        cheap = [c for c in equals if _cost(family, c) <= 1.25 * cheapest]
+        # The settings in hand stay, unless a difference in loss is more than chance.
+        return min(cheap, key=lambda c: loss(c, folds) * (0.95 if c == best else 1))
 
     for step in STEPS:
         tell(step)

@@ -14,6 +14,8 @@ from streamdet.detection.verify import HIGHEST, LOWEST, quantise
 from streamdet.filters import EigenExpansion
 from streamdet.training.choices import Choices
 from streamdet.training.families import Family, spread
+from streamdet.training.mining import Windows
+from streamdet.training.parallel import each
 from streamdet.training.partitions import Views
 from streamdet.training.stack import Stack
 
@@ -37,7 +39,7 @@ class VerifierDesign:
         self.spectrum = power / power.mean() + loading  # the eigenvalues of V
 
     def features(self, windows: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """φ of standardised windows: (terms, n, channels, rows, cols), zero where data is missing."""
+        """φ of standardised windows: (terms, n, channels, rows, cols); zero where absent."""
         grey = np.empty(windows.size, np.uint32)
         quantise(windows.ravel(), GREY_LEVELS, grey)
         features = self.levels.take(grey, axis=1).reshape(-1, *windows.shape)
@@ -66,7 +68,7 @@ def with_verifiers(
     stack: Stack,
     views: list[Views],
     usable: np.ndarray,
-    mined: tuple[np.ndarray, np.ndarray],
+    mined: Windows,
     choices: Choices,
 ) -> Group:
     """`mined` holds standardised clutter windows that the filters answer to, and their cells."""
@@ -83,8 +85,8 @@ def with_verifiers(
     like_mined = mined[0].reshape(len(mined[0]), filters.shape[1]) @ filters.T
     foreign = {label: family.labels[pool] != label for label in family.classes}
 
-    verifiers = []
-    for p, (part, mask) in enumerate(zip(views, group.masks, strict=True)):
+    def verifier(p: int) -> np.ndarray:
+        part, mask = views[p], group.masks[p]
         own = spread(np.arange(len(part.members)), _MOST_POSITIVES)
         quota = int(np.clip(3 * len(own), _LEAST_NEGATIVES, _MOST_NEGATIVES))
         others = foreign[group.settings.partitions[p].label]
@@ -96,5 +98,7 @@ def with_verifiers(
         windows = np.concatenate([windows, mined[0][hard]])
         present = np.concatenate([present, mined[1][hard] & mask])
         wanted = np.arange(len(windows)) < len(own)
-        verifiers.append(design.solve(windows, present, wanted.astype(float)) * mask)
+        return design.solve(windows, present, wanted.astype(float)) * mask
+
+    verifiers = each(verifier, range(len(views)))
     return Group(group.settings, group.filters, group.masks, design.levels, np.array(verifiers))

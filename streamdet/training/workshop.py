@@ -7,14 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from streamdet.bank import Decision, Group, Recipe
-from streamdet.detection.features import Picture
 from streamdet.detection.peaks import join
 from streamdet.detection.search import GroupSearch
-from streamdet.detection.windows import cut, standardise
-from streamdet.filters import ClassStatistics
 from streamdet.training.choices import Choices
 from streamdet.training.evidence import Evidence, boxes_of, scan, sight, suspect_score
 from streamdet.training.families import Family, spread
+from streamdet.training.mining import Windows, clutter_statistics, hard_negatives
+from streamdet.training.parallel import each
 from streamdet.training.partitions import Views, design_group, split
 from streamdet.training.probes import Probe, make_probes
 from streamdet.training.scenery import MADE_UP, Tile
@@ -22,7 +21,6 @@ from streamdet.training.screening import generous_screening
 from streamdet.training.stack import Stack
 from streamdet.training.verifier import with_verifiers
 
-_MOST_MINED = 4000
 # A peak that overlaps a target this little is a false alarm; up to the second figure it is still
 # a wrong answer, and so a lesson for the verifier.
 _FALSE_OVERLAP, _MINED_OVERLAP = 0.1, 0.35
@@ -34,7 +32,7 @@ class _Draft:
 
     group: Group
     views: list[Views]
-    mined: tuple[np.ndarray, np.ndarray]
+    mined: Windows
     suspect_score: float
 
 
@@ -50,7 +48,9 @@ class Workshop:
             lambda fold: make_probes(family, tiles, fold, turned)
         )
         self._stack = lru_cache(2)(lambda recipe, window: Stack(family, recipe, window))
-        self._clutter = lru_cache(2)(self._clutter_statistics)
+        self._clutter = lru_cache(2)(
+            lambda recipe, window: clutter_statistics(tiles, self._stack(recipe, window))
+        )
         self._split = lru_cache(8)(
             lambda recipe, window, count, fold: split(
                 family, self._stack(recipe, window), self._usable(fold), count
@@ -66,99 +66,66 @@ class Workshop:
             stack = self._stack(group.settings.recipe, choices.window)
             shared = (self.family, stack, draft.views, self._usable(fold), draft.mined, choices)
             group = with_verifiers(group, *shared)
-        if self._turned:
-            angles = self.family.poses(group.settings.recipe, max(group.masks.shape[1:]))[0]
-            group = group.with_settings(angles=angles)
-        return group.with_settings(decision=Decision(correntropy_weight=0.5))
+        return self._posed(group).with_settings(decision=Decision(correntropy_weight=0.5))
 
     def examine(self, choices: Choices, fold: int) -> tuple[Group, Evidence]:
         group = self.fit(choices, fold)
-        search, evidence = _search(group), Evidence()
-        for probe in self.probes(fold):
-            if probe.is_target:
-                evidence.sightings.append(sight(search, probe))
-            else:
-                evidence.confusers.append(search.find(probe.picture(), keep=2))
+        search, probes = _search(group), self.probes(fold)
+        evidence = Evidence(
+            each(lambda probe: sight(search, probe), (p for p in probes if p.is_target)),
+            each(
+                lambda p: search.find(p.picture(), keep=2), (p for p in probes if not p.is_target)
+            ),
+        )
         suspect = self._draft(_without_verifier(choices), fold).suspect_score
-        for tile in self.tiles:
-            if tile.fold != fold or not tile.free_area:
-                continue
-            peaks = scan(search, tile, tile.picture(), _FALSE_OVERLAP)
+
+        def look(tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            peaks = scan(search, tile, _FALSE_OVERLAP)
             doubtful = (peaks["score"] >= suspect) & (tile.source != MADE_UP)
-            evidence.suspects += [(tile, peak) for peak in peaks[doubtful]]
             mirror = replace(tile, boxes=tile.boxes + boxes_of(peaks[doubtful])).flipped(1)
-            mirrored = scan(search, mirror, mirror.picture(), _FALSE_OVERLAP)
+            return peaks[doubtful], peaks[~doubtful], scan(search, mirror, _FALSE_OVERLAP)
+
+        tiles = [tile for tile in self.tiles if tile.fold == fold and tile.free_area]
+        for tile, (doubtful, *both) in zip(tiles, each(look, tiles), strict=True):
+            evidence.suspects += [(tile, peak) for peak in doubtful]
             # Ground recurs between frames, and the verifier has met the other folds' ground. Its
             # mirror image is new, and is judged apart so that the rest cannot dilute it.
-            for is_mirrored, found in ((False, peaks[~doubtful]), (True, mirrored)):
+            for is_mirrored, peaks in zip((False, True), both, strict=True):
                 source = tile.source, is_mirrored
-                evidence.clutter.setdefault(source, []).append(found)
+                evidence.clutter.setdefault(source, []).append(peaks)
                 evidence.areas[source] = evidence.areas.get(source, 0) + tile.free_area
         return group, evidence
 
     def _usable(self, fold: int | None) -> np.ndarray:
         return self.family.folds != fold
 
-    def _clutter_statistics(self, recipe: Recipe, window: float) -> ClassStatistics:
-        stack, rng = self._stack(recipe, window), np.random.default_rng(0)
-        tiles = [tile for tile in self.tiles if tile.free_area]
-        windows = []
-        for i in spread(np.arange(len(tiles)), 16):
-            picture = tiles[i].picture()
-            if features := picture.features(recipe):
-                room = np.maximum(
-                    np.subtract(features.planes.shape[1:], (stack.rows, stack.cols)), 1
-                )
-                for top, left in rng.integers(room, size=(400 // min(len(tiles), 16), 2)).tolist():
-                    centre = top + (stack.rows - 1) / 2, left + (stack.cols - 1) / 2
-                    windows.append(_window(picture, stack, 1.0, *centre)[0])
-        return ClassStatistics(np.array(windows))
+    def _posed(self, group: Group) -> Group:
+        if not self._turned:
+            return group
+        angles = self.family.poses(group.settings.recipe, max(group.masks.shape[1:]))[0]
+        return group.with_settings(angles=angles)
 
     def _make_draft(self, choices: Choices, fold: int | None) -> _Draft:
         recipe = Recipe(kind=choices.features, cell=choices.cell)
-        stack = self._stack(recipe, choices.window)
+        stack, clutter = self._stack(recipe, choices.window), self._clutter(recipe, choices.window)
         views = self._split(recipe, choices.window, choices.partitions, fold)
-        group = design_group(
-            self.family, stack, views, self._clutter(recipe, choices.window), choices
-        )
+        group = design_group(self.family, stack, views, clutter, choices)
         search = _search(group)
+        tiles = [view for t in self.tiles if t.fold != fold for view in (t, t.flipped(0))]
+        scans = each(lambda tile: (tile, scan(search, tile, _MINED_OVERLAP)), tiles)
 
-        # In a group trained on every chip no probe is new, so a fold's group sets the level.
-        level = None if fold is not None else self._draft(choices, 0).suspect_score
-        scans = []
-        for upright in self.tiles:
-            if upright.fold != fold:
-                for tile in (upright, upright.flipped(0)):
-                    scans.append((tile, scan(search, tile, tile.picture(), _MINED_OVERLAP)))
-        if level is None:
-            probes = [probe for probe in self.probes(fold or 0) if probe.is_target]
-            chosen = spread(np.arange(len(probes)), 60)
-            angles = self.family.poses(recipe, max(stack.rows, stack.cols))[0]
-            looker = (
-                _search(group.with_settings(angles=angles))
-                if self._turned and angles != (0.0,)
-                else search
+        if fold is None:  # no probe is new to this group, so a fold's group sets the level
+            level = self._draft(choices, 0).suspect_score
+        else:
+            probes = [probe for probe in self.probes(fold) if probe.is_target]
+            posed = _search(self._posed(group))
+            own = each(
+                lambda i: sight(posed, probes[i], rivals=False).own["score"],
+                spread(np.arange(len(probes)), 60),
             )
-            own = [sight(looker, probes[i], rivals=False).own["score"] for i in chosen]
-            real = [peaks for tile, peaks in scans if tile.pieces]
-            level = suspect_score(np.array([s.max() for s in own if len(s)]), join(real)["score"])
-
-        scores = np.sort(join([peaks for _, peaks in scans])["score"])
-        least = scores[-_MOST_MINED] if len(scores) > _MOST_MINED else 0
-        windows, cells = [], []
-        for tile, peaks in scans:
-            picture = tile.picture()
-            peaks = peaks[(peaks["score"] >= least) & (peaks["score"] < level)]
-            for peak in peaks[np.argsort(peaks["level"], kind="stable")]:
-                scale = group.settings.scales[peak["level"]]
-                window, present = _window(picture, stack, scale, peak["row"], peak["col"])
-                windows.append(window)
-                cells.append(present)
-        shape = (len(windows), recipe.channels, stack.rows, stack.cols)
-        mined = (
-            np.array(windows, np.float32).reshape(shape),
-            np.array(cells, np.bool_).reshape(len(cells), *shape[2:]),
-        )
+            real = join([peaks for tile, peaks in scans if tile.pieces])
+            level = suspect_score(np.array([s.max() for s in own if len(s)]), real["score"])
+        mined = hard_negatives(scans, stack, group.settings.scales, level)
         return _Draft(group, views, mined, level)
 
 
@@ -169,15 +136,3 @@ def _without_verifier(choices: Choices) -> Choices:
 
 def _search(group: Group) -> GroupSearch:
     return GroupSearch(group, generous_screening(group))
-
-
-def _window(
-    picture: Picture, stack: Stack, scale: float, row: float, col: float
-) -> tuple[np.ndarray, np.ndarray]:
-    features = picture.features(stack.recipe, scale)
-    assert features is not None
-    window = np.empty((stack.recipe.channels, stack.rows, stack.cols), np.float32)
-    present = np.empty(window.shape[1:], np.bool_)
-    cut(features.planes, features.valid, float(row), float(col), 0.0, window, present)
-    standardise(window, present)
-    return window, present

@@ -1,0 +1,154 @@
+"""Between the screen and the exact scores: every coarse filter, at full rank, near each peak.
+
+The screen's few basis filters can put a peak a little off, or merge two into one ridge. So this
+stage scores all the high ground around a screen peak, climbs from there, and makes a candidate of
+each top that it finds, with the filters that do best next to it.
+"""
+
+import numpy as np
+
+from streamdet.detection.compiled import combine, kernel, largest
+
+_HIGH_GROUND = 0.9  # of a peak's score
+_WORTH_A_LOOK = 0.85  # of the floor, at the screen's own peak
+_HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
+
+
+@kernel
+def _score_all(
+    coarse: np.ndarray,
+    gains: np.ndarray,
+    by_cell: np.ndarray,
+    bounds: np.ndarray,
+    allowed: np.ndarray,
+    y: int,
+    x: int,
+    window: np.ndarray,
+    out: np.ndarray,
+) -> float:
+    """Put every filter's score at (y, x) in `out`, and return the best."""
+    rows, cols = coarse.shape[1] - gains.shape[1] + 1, coarse.shape[2] - gains.shape[2] + 1
+    level, at = coarse[0, y, x], np.uint64(0)
+    for k in range(coarse.shape[0]):
+        for r in range(rows):
+            line = coarse[k, y + r, x:]
+            for c in range(cols):
+                window[at] = line[c] - level
+                at += np.uint64(1)
+    combine(window, by_cell, out)
+    for sector in range(gains.shape[0]):
+        gain, members = gains[sector, y, x], out[bounds[sector] : bounds[sector + 1]]
+        for k in range(members.size):
+            members[k] *= gain
+    for k in range(out.size):
+        out[k] *= np.float32(allowed[k])
+    return float(largest(out))
+
+
+@kernel
+def _is_top(best: np.ndarray, r: int, c: int, least: float) -> bool:
+    top = best[r, c] > least
+    for i in range(9 if top else 0):
+        top = top and best[r + i // 3 - 1, c + i % 3 - 1] <= best[r, c]
+    return top
+
+
+@kernel
+def _choose(raw: np.ndarray, best: np.ndarray, r: int, c: int, reduce: int, out: np.ndarray) -> None:
+    """Fill `out` with the best filters on the 3×3 around (r, c), and the step in cells to each."""
+    highest, where = raw[r, c].copy(), np.full(raw.shape[2], 4, np.int32)
+    for i in range(9):
+        scores = raw[r + i // 3 - 1, c + i % 3 - 1]
+        for k in range(scores.size if best[r + i // 3 - 1, c + i % 3 - 1] > 0 else 0):
+            where[k] = i if scores[k] > highest[k] else where[k]
+            highest[k] = scores[k] if scores[k] > highest[k] else highest[k]
+    out[:] = -1
+    least = _HOPELESS * best[r, c]
+    for i in range(len(out)):
+        score = largest(highest)
+        if score <= least:
+            break
+        k = 0
+        while highest[k] != score:
+            k += 1
+        highest[k] = 0
+        out[i, 0], out[i, 1], out[i, 2] = k, (where[k] // 3 - 1) * reduce, (where[k] % 3 - 1) * reduce
+
+
+@kernel
+def shortlist(
+    coarse: np.ndarray,
+    gains: np.ndarray,
+    scores: np.ndarray,
+    peaks: np.ndarray,
+    by_cell: np.ndarray,
+    bounds: np.ndarray,
+    allowed: np.ndarray,
+    sizes: tuple[int, int, int, int, int],
+    floor: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fields of `Candidates`. `scores` and `peaks` are the screen's.
+
+    `sizes` holds a list's length, the reduction, how far to look, and the padding in rows and
+    columns. `by_cell` is the coarse filters, transposed.
+    """
+    length, reduce, radius, pad_rows, pad_cols = sizes
+    down, across = scores.shape
+    most = 3 * len(peaks)
+    corners, heights = np.empty((most, 2), np.int64), np.empty((most, 2), np.float32)
+    lists = np.empty((most, length, 3), np.int64)
+    middle = radius + 2  # one more to climb into, and a rim
+    side = 2 * middle + 1
+    raw = np.empty((side, side, allowed.size), np.float32)
+    best = np.empty((side, side), np.float32)  # -1 until scored
+    wanted = np.empty((side, side), np.bool_)
+    window = np.empty(len(by_cell), np.float32)
+    taken = np.zeros((down, across), np.bool_)
+    count = 0
+    for n in range(len(peaks)):
+        top, left = peaks[n, 0] - middle, peaks[n, 1] - middle
+        height = scores[peaks[n, 0], peaks[n, 1]]
+        best[:] = -1
+        wanted[:] = False
+        wanted[middle, middle] = pending = True
+        highest = 0.0
+        while pending:
+            first = best[middle, middle] < 0
+            for r in range(max(0, -top), min(side, down - top)):
+                for c in range(max(0, -left), min(side, across - left)):
+                    if wanted[r, c] and best[r, c] < 0:
+                        best[r, c] = _score_all(
+                            coarse, gains, by_cell, bounds, allowed, top + r, left + c, window, raw[r, c]
+                        )
+                        highest = max(highest, best[r, c])
+            pending = False
+            if highest <= _WORTH_A_LOOK * floor:
+                break
+            for r in range(max(1, -top), min(side - 1, down - top)):
+                for c in range(max(1, -left), min(side - 1, across - left)):
+                    if first and scores[top + r, left + c] > _HIGH_GROUND * height:
+                        wanted[r, c] = pending = True
+                    elif _is_top(best, r, c, _HIGH_GROUND * max(highest, floor)):
+                        for i in range(9):
+                            pending |= not wanted[r + i // 3 - 1, c + i % 3 - 1]
+                            wanted[r + i // 3 - 1, c + i % 3 - 1] = True
+
+        for i in range(side):  # a slope that runs off the rim has its top at the rim's foot
+            for r, c in ((0, i), (side - 1, i), (i, 0), (i, side - 1)):
+                best[r, c] = min(best[r, c], 1e-9)
+        for _ in range(3):  # the best few tops
+            row = col = -1
+            for r in range(1, side - 1):
+                for c in range(1, side - 1):
+                    is_top = _is_top(best, r, c, max(_HIGH_GROUND * highest, floor))
+                    if is_top and not taken[top + r, left + c] and (row < 0 or best[r, c] > best[row, col]):
+                        row, col = r, c
+            if row < 0:
+                break
+            taken[top + row, left + col] = True
+            corners[count, 0] = (top + row - pad_rows) * reduce
+            corners[count, 1] = (left + col - pad_cols) * reduce
+            heights[count, 0], heights[count, 1] = height, best[row, col]
+            _choose(raw, best, row, col, reduce, lists[count])
+            count += 1
+    return corners[:count], heights[:count], lists[:count]

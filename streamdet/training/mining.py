@@ -1,0 +1,58 @@
+"""Windows of clutter: typical ones for the filters, and the hardest for the verifiers."""
+
+import numpy as np
+
+from streamdet.detection.features import Picture
+from streamdet.detection.peaks import join
+from streamdet.detection.windows import cut, standardise
+from streamdet.filters import ClassStatistics
+from streamdet.training.families import spread
+from streamdet.training.parallel import each
+from streamdet.training.scenery import Tile
+from streamdet.training.stack import Stack
+
+_TYPICAL, _MOST_HARD = 400, 4000
+Windows = tuple[np.ndarray, np.ndarray]  # standardised windows, and which of their cells have data
+Place = tuple[float, float, float]  # the scale, and the centre's row and column in cells
+
+
+def clutter_statistics(tiles: list[Tile], stack: Stack) -> ClassStatistics:
+    rng, tiles = np.random.default_rng(0), [tile for tile in tiles if tile.free_area]
+    chosen = [tiles[i] for i in spread(np.arange(len(tiles)), 16)]
+    size = np.array([stack.rows, stack.cols])
+    jobs = []
+    for tile in chosen:
+        room = np.array(tile.image.shape[:2]) * tile.unit // stack.recipe.cell - size
+        corners = rng.integers(np.maximum(room, 1), size=(_TYPICAL // len(chosen), 2))
+        jobs.append((tile, [(1.0, *centre) for centre in (corners + (size - 1) / 2).tolist()]))
+    return ClassStatistics(_cut_all(jobs, stack)[0])
+
+
+def hard_negatives(
+    scans: list[tuple[Tile, np.ndarray]], stack: Stack, scales: tuple[float, ...], below: float
+) -> Windows:
+    """The windows of the highest peaks in `scans` that score under `below`."""
+    scores = np.sort(join([peaks for _, peaks in scans])["score"])
+    least = scores[-_MOST_HARD] if len(scores) > _MOST_HARD else 0
+    jobs = []
+    for tile, peaks in scans:
+        hard = peaks[(peaks["score"] >= least) & (peaks["score"] < below)]
+        places = sorted(hard[["level", "row", "col"]].tolist())
+        jobs.append((tile, [(scales[level], row, col) for level, row, col in places]))
+    return _cut_all(jobs, stack)
+
+
+def _cut_all(jobs: list[tuple[Tile, list[Place]]], stack: Stack) -> Windows:
+    starts = np.cumsum([0] + [len(places) for _, places in jobs])
+    windows = np.zeros((starts[-1], stack.recipe.channels, stack.rows, stack.cols), np.float32)
+    present = np.zeros((starts[-1], stack.rows, stack.cols), np.bool_)
+
+    def work(job: int) -> None:
+        picture: Picture = jobs[job][0].picture()
+        for i, (scale, row, col) in enumerate(jobs[job][1], starts[job]):
+            if features := picture.features(stack.recipe, scale):
+                cut(features.planes, features.valid, row, col, 0.0, windows[i], present[i])
+                standardise(windows[i], present[i])
+
+    each(work, range(len(jobs)))
+    return windows, present

@@ -1,0 +1,25 @@
+"""Spreads training's loops over the cores. The results do not depend on how many there are."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import chain
+from typing import TypeVar
+
+T, R = TypeVar("T"), TypeVar("R")
+_THREADS = min(os.cpu_count() or 1, 4)  # more would only wait for the GIL
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """One for the process, since each thread keeps FFT plans of its own."""
+    return ThreadPoolExecutor(_THREADS, "streamdet-training")
+
+
+def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`[function(item) for item in items]`. `function` must not itself call `each`."""
+    items = list(items)
+    size = len(items) // (8 * _THREADS) + 1
+    runs = (items[i : i + size] for i in range(0, len(items), size))
+    return list(chain.from_iterable(_pool().map(lambda run: list(map(function, run)), runs)))
