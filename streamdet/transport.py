@@ -90,7 +90,7 @@ def attach(socket: zmq.Socket, address: str, *, bind: bool) -> str:
         )
         verb = "bind" if bind else "connect to"
         raise InputError(
-            f"cannot {verb} {address}: {zmq.strerror(error.errno)}; {remedy}"
+            f"cannot {verb} {address}: {zmq.strerror(error.errno or 0)}; {remedy}"
         ) from error
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 

@@ -27,15 +27,11 @@ OVERSIZE_MARGIN_BYTES = 2**20
 REDIAL_S = 0.5
 
 _KINDS = {"sub": zmq.SUB, "pull": zmq.PULL, "router": zmq.ROUTER, "pub": zmq.XPUB, "push": zmq.PUSH}
-_REFUSED = (
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
-)
+_PARTNERS = {"sub": "PUB", "pull": "PUSH", "router": "REQ or DEALER", "pub": "SUB", "push": "PULL"}
 _OPENED = zmq.EVENT_ACCEPTED | zmq.EVENT_CONNECTED
 _WATCHED = (
-    _REFUSED
-    | _OPENED
+    _OPENED
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
     | zmq.EVENT_HANDSHAKE_SUCCEEDED
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_CONNECT_RETRIED
@@ -108,6 +104,39 @@ class Gatekeeper:
         self.socket.send_multipart([version, request, *status, b"", b""])
 
 
+class _Peers:
+    """Tells admitted connections from others, though a handshake's event names no connection."""
+
+    def __init__(self) -> None:
+        self._admitted: set[int] = set()
+        self._unsure: set[int] = set()
+        self._successes = 0  # among the unsure
+
+    @property
+    def count(self) -> int:
+        return len(self._admitted) + self._successes
+
+    def opened(self, descriptor: int) -> None:
+        self._unsure.add(descriptor)
+
+    def admitted(self) -> None:
+        self._successes += 1
+        self._settle()
+
+    def closed(self, descriptor: int) -> bool:
+        """Returns whether that connection had been admitted."""
+        was_admitted = descriptor in self._admitted
+        self._admitted.discard(descriptor)
+        self._unsure.discard(descriptor)
+        self._settle()
+        return was_admitted
+
+    def _settle(self) -> None:
+        if self._successes >= len(self._unsure):
+            self._admitted |= self._unsure
+            self._unsure, self._successes = set(), 0
+
+
 class Link:
     """A socket at one address. For one thread at a time."""
 
@@ -117,7 +146,9 @@ class Link:
         """`patience_s` is for an address that was just given up: ZeroMQ frees it a little later."""
         self.spec, self.allowed = spec, allowed
         self.disconnects = self.refusals = self.resets = 0
-        self._connections = self._admitted = self._subscriptions = self._failing = 0
+        self._peers = _Peers()
+        self._subscriptions = 0
+        self._key_refused = self._was_admitted = False
         self._attached = True
         self._redial_at: float | None = None
         self._throttle = Throttle()
@@ -159,8 +190,8 @@ class Link:
     def peers(self) -> int:
         """Peers that were let in. On `pub` they count once a result would reach them."""
         if self.spec.socket == "pub":
-            return max(0, min(self._admitted, self._subscriptions))
-        return self._admitted
+            return max(0, min(self._peers.count, self._subscriptions))
+        return self._peers.count
 
     def receive(self) -> list[memoryview] | None:
         """The next message, not copied, or None if none is waiting."""
@@ -193,7 +224,8 @@ class Link:
     def tend(self) -> None:
         """Read the socket's events, and revive it if ZeroMQ has given up on it."""
         while self._monitor.poll(0):
-            self._note(int(recv_monitor_message(self._monitor)["event"]))
+            message = recv_monitor_message(self._monitor)
+            self._note(int(message["event"]), message["value"])
         unread = self.socket.poll(0)  # which also lets an idle socket clear up after its peers
         if unread and self._sends:
             for _ in range(SEND_BACKLOG):
@@ -204,10 +236,8 @@ class Link:
             return
         if self._attached:
             self.resets += 1
-            self._warn(
-                "ZeroMQ gave up on the link, after a message over limits.max_frame_bytes or a "
-                "failed handshake; connecting again"
-            )
+            if self._was_admitted:
+                self._warn("a message was over limits.max_frame_bytes; connecting again")
             self._hang_up()
         try:
             attach(self.socket, self.address, bind=self.spec.bind)
@@ -219,43 +249,40 @@ class Link:
         if self._attached:
             with suppress(zmq.ZMQError):
                 (self.socket.unbind if self.spec.bind else self.socket.disconnect)(self.address)
-        self._connections = self._admitted = self._failing = 0
+        self._peers = _Peers()
         self._attached, self._redial_at = False, time.monotonic()
 
-    def _note(self, event: int) -> None:
+    def _note(self, event: int, descriptor: int) -> None:
         if event & _OPENED:
-            self._connections += 1
-        elif event & _REFUSED:
-            self._failing += 1
-            self.refusals += 1
-            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
-                self._warn("a handshake failed: the client's key is not allowed")
-            else:
-                self._warn(
-                    "a handshake failed: the peer's CURVE keys, or its socket type, do not go with "
-                    f'this "{self.spec.socket}" socket (a REQ sender needs "router", PUSH "pull")'
-                )
+            self._peers.opened(descriptor)
         elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-            self._admitted += 1
-        elif event == zmq.EVENT_DISCONNECTED:
-            self._note_disconnect()
+            self._peers.admitted()
+        elif event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+            self._key_refused = True
         elif event == zmq.EVENT_CONNECT_RETRIED and self._attached:
             self._redial_at = None
+        elif event == zmq.EVENT_DISCONNECTED:
+            self._was_admitted = self._peers.closed(descriptor)
+            if self._was_admitted:
+                self.disconnects += 1
+            else:
+                self._note_refusal()
+            # After an ordinary loss ZeroMQ announces a retry at once. After a protocol error,
+            # such as an oversize message, it never tries again.
+            if not self.spec.bind:
+                self._redial_at = time.monotonic() + REDIAL_S
 
-    def _note_disconnect(self) -> None:
-        # The event does not say whether this peer had been let in.
-        if self._failing and self._connections > self._admitted:
-            self._failing -= 1
-        elif self._admitted:
-            self._admitted -= 1
-            self.disconnects += 1
-        self._connections = max(self._connections - 1, self._admitted)
-        if self._connections == self._admitted:
-            self._failing = 0
-        # After an ordinary loss ZeroMQ announces a retry at once. After a protocol error, such as
-        # an oversize message, it never tries again.
-        if not self.spec.bind:
-            self._redial_at = time.monotonic() + REDIAL_S
+    def _note_refusal(self) -> None:
+        self.refusals += 1
+        if self._key_refused:
+            self._warn("a handshake failed: the client's key is not allowed")
+        else:
+            socket = self.spec.socket
+            self._warn(
+                f'a handshake failed: a "{socket}" socket needs a {_PARTNERS[socket]} peer, '
+                f"{'with matching' if self.spec.keys else 'without'} CURVE keys"
+            )
+        self._key_refused = False
 
     def _warn(self, text: str) -> None:
         self._throttle.warn(text, lambda: f"{self.spec.owner} at {self.spec.address}: {text}")

@@ -1,10 +1,12 @@
 """What goes wrong around the daemon, and mends without help."""
 
 import ctypes
+import fcntl
 import select
 import socket
 import struct
 import sys
+import termios
 import threading
 from contextlib import suppress
 
@@ -13,7 +15,14 @@ import pytest
 import zmq
 
 from streamdet.client import FramePublisher
-from tests.daemon.harness import DEADLINE_S, RunningDaemon, free_address, free_port, receive
+from tests.daemon.harness import (
+    DEADLINE_S,
+    RunningDaemon,
+    free_address,
+    free_port,
+    receive,
+    wait_until,
+)
 from tests.scenes import scene
 
 FRAME = scene([("alpha", 8, 6)], shape=(40, 56))
@@ -66,6 +75,14 @@ def test_an_oversize_message(daemon, input):
     daemon.wait_metric("input_peers", 1, input=input)
 
 
+def test_a_sender_of_the_wrong_socket_type_is_named_in_the_log(daemon):
+    sender = daemon.socket(zmq.REQ)
+    sender.connect(daemon.address("bound"))
+    daemon.wait_for(lambda: "socket needs a PUB peer" in daemon.log)
+    assert daemon.metric("input_handshake_failures_total", input="bound") >= 1
+    sender.close(0)
+
+
 class Cable:
     """A TCP relay on loopback whose present connection can be made to lose every packet."""
 
@@ -91,6 +108,8 @@ class Cable:
         drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
         self._cut, self._ends = list(self._ends), {}
         for end in self._cut:
+            # Unacknowledged bytes would be sent again, and the link would not be silent.
+            wait_until(lambda end=end: fcntl.ioctl(end, termios.TIOCOUTQ, bytes(4)) == bytes(4))
             program = struct.pack("HP", 1, ctypes.addressof(drop_all))
             end.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
 
