@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 import numba
 import numpy as np
+import pyfftw
 
 F = TypeVar("F", bound=Callable)
 
@@ -17,6 +18,21 @@ def kernel(function: F) -> F:
     # Sums may be reordered, but NaN and infinity keep their meaning.
     fast = {"reassoc", "contract", "arcp", "nsz"}
     return cast(F, numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")(function))
+
+
+def in_whole_lines(rows: np.ndarray) -> np.ndarray:
+    """A float32 copy, each row padded with zeros to whole cache lines and starting on one."""
+    out = pyfftw.zeros_aligned((len(rows), -(-rows.shape[1] // 16) * 16), np.float32, n=64)
+    out[:, : rows.shape[1]] = rows
+    return out
+
+
+@kernel
+def scratch(size: int) -> np.ndarray:
+    """Room for `size` float32 values that starts on a cache line."""
+    room = np.empty(size + 16, np.float32)
+    start = np.int64(-np.int64(room.ctypes.data) % 64) // 4
+    return room[start : start + size]
 
 
 @kernel
@@ -30,14 +46,16 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 
 @kernel
 def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """out = weights @ rows, four rows at a time to save loads and stores of `out`."""
+    """out = weights @ rows, six rows at a time to save loads and stores of `out`."""
     for k in range(out.size):
         out[k] = 0
-    whole = weights.size - weights.size % 4
-    for r in range(0, whole, 4):
-        a, b, c, d = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
+    whole = weights.size - weights.size % 6
+    for r in range(0, whole, 6):
+        a, b, c = weights[r], weights[r + 1], weights[r + 2]
+        d, e, f = weights[r + 3], weights[r + 4], weights[r + 5]
         for k in range(out.size):
-            out[k] += a * rows[r, k] + b * rows[r + 1, k] + c * rows[r + 2, k] + d * rows[r + 3, k]
+            near = a * rows[r, k] + b * rows[r + 1, k] + c * rows[r + 2, k]
+            out[k] += near + d * rows[r + 3, k] + e * rows[r + 4, k] + f * rows[r + 5, k]
     for r in range(whole, weights.size):
         a = weights[r]
         for k in range(out.size):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamdet.detection.compiled import combine, kernel, largest
+from streamdet.detection.compiled import combine, in_whole_lines, kernel, largest, scratch
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 
 _CACHE_BYTES = 2**19  # what a batch of tiles may take and stay in a core's own cache
@@ -27,8 +27,8 @@ class Correlator:
         flat = filters.reshape(len(filters), -1)
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
-            self._mixing = np.ascontiguousarray(basis @ flat.T)
-            self._longest = float(np.linalg.norm(self._mixing, axis=0).max())
+            self._mixing = in_whole_lines(basis @ flat.T)
+            self._bound = _bounding_weights(self._mixing[:, : len(flat)])
             filters = basis.reshape(rank, *filters.shape[1:])
         self._filters = filters
         side = max(filters.shape[2:])
@@ -74,7 +74,7 @@ class Correlator:
                 if self._mixing is None:
                     _keep_best(*place, first)
                 else:
-                    _keep_best_mixed(*place, self._mixing, max(floor, 0.0) / self._longest)
+                    _keep_best_mixed(*place, self._mixing, self._bound, max(floor, 0.0))
         return scores
 
     def _prepare(self, size: int) -> tuple[np.ndarray, Transform, list[tuple[int, Transform]]]:
@@ -106,6 +106,19 @@ def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return strengths[:64], axes[:64] @ space.T
     _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
     return strengths[:64], axes[:64]
+
+
+def _bounding_weights(mixing: np.ndarray) -> np.ndarray:
+    """Weights w for which no column m of `mixing` gives a response r more than
+
+        m · r  ≤  max(w[0] r[0], w[-1] r[0]) + ‖w[1:-1] r[1:]‖
+
+    The first basis filter is what all the filters share, so its sign tells much. The rest is
+    Cauchy–Schwarz, in an ellipsoid shaped to the columns.
+    """
+    rest = np.sqrt(np.linalg.norm(mixing[1:], axis=1)) + 1e-9
+    rest *= np.linalg.norm(mixing[1:] / rest[:, None], axis=0).max()
+    return np.r_[mixing[0].max(), rest, mixing[0].min()].astype(np.float32)
 
 
 Pair = tuple[tuple[int, int], tuple[int, int]]
@@ -178,26 +191,31 @@ def _keep_best_mixed(
     bounds: np.ndarray,
     scores: np.ndarray,
     mixing: np.ndarray,
-    least_length: float,
+    bound: np.ndarray,
+    floor: float,
 ) -> None:
-    """By Cauchy–Schwarz, no filter reaches the floor where the responses are short: skip those."""
+    """Mixes only where `_bounding_weights` allows that a filter may reach the floor."""
     rank, count = mixing.shape
-    energy = np.empty(2 * across, np.float32)
+    ceiling = np.empty(2 * across, np.float32)
     response = np.empty(rank, np.float32)
-    mixed = np.empty(count, np.float32)
+    mixed = scratch(count)
     for r in range(min(down, scores.shape[0] - pair[0][0])):
-        energy[:] = 0
-        for i in range(rank):
-            line = responses[i, r]
-            for c in range(energy.size):
-                energy[c] += line[c] * line[c]
+        ceiling[:] = 0
+        for i in range(1, rank):
+            line, weight = responses[i, r], bound[i] * bound[i]
+            for c in range(ceiling.size):
+                ceiling[c] += weight * line[c] * line[c]
+        line, most, least = responses[0, r], bound[0], bound[-1]
+        for c in range(ceiling.size):
+            shared = most if line[c] > 0 else least
+            ceiling[c] = np.sqrt(ceiling[c]) + shared * line[c]
         for part in range(2):
             y, left = pair[part][0] + r, pair[part][1]
             for c in range(min(across, scores.shape[1] - left) if y < scores.shape[0] else 0):
                 gain = gains[0, y, left + c]
                 for sector in range(1, gains.shape[0]):
                     gain = max(gain, gains[sector, y, left + c])
-                if energy[2 * c + part] * gain * gain <= least_length * least_length:
+                if ceiling[2 * c + part] * gain <= floor:
                     continue
                 for i in range(rank):
                     response[i] = responses[i, r, 2 * c + part]

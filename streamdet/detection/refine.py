@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Group
-from streamdet.detection.compiled import dot, kernel, vertex
+from streamdet.detection.compiled import dot, in_whole_lines, kernel, vertex
 from streamdet.detection.peaks import PEAK
 from streamdet.detection.poses import TurnedFilters, neighbours
 from streamdet.detection.windows import is_flat
@@ -20,8 +20,8 @@ from streamdet.detection.windows import is_flat
 RIVALS = 4  # partitions per candidate that go on to the verifier
 _RIVAL_SCORE = 0.8  # of the candidate's best
 _LEAST_PRESENT = 0.4  # of a window; with less, a few cells could match by chance
-_FIRST_TRIES = 4  # filters, after which a candidate that is nowhere near the floor is given up
-_NEAR = 0.9
+# After a few filters, a candidate must be near the floor, and nearer with each that is tried.
+_FIRST_TRIES, _SLACK = 4, 0.25
 _STEPS = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
@@ -35,12 +35,12 @@ class Layout(NamedTuple):
 
 def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
     count, channels, rows, cols = turned.filters.shape
-    settings, reach = group.settings, max(5, reduce + reduce // 2 + 2)
+    settings, reach = group.settings, max(5, reduce + reduce // 2 + 1)
 
     def flat(windows: np.ndarray) -> np.ndarray:
         out = np.zeros((len(windows), rows, channels, cols + 2 * reach), np.float32)
         out[..., :cols] = windows.transpose(0, 2, 1, 3)
-        return out.reshape(len(windows), -1)
+        return in_whole_lines(out.reshape(len(windows), -1))
 
     distinct: dict[bytes, int] = {}
     owners = [distinct.setdefault(mask.tobytes(), k) for k, mask in enumerate(turned.masks)]
@@ -92,7 +92,7 @@ def _load(
     patch: _Patch, planes: np.ndarray, valid: np.ndarray, top: int, left: int, pitch: int
 ) -> None:
     channels, height, width = planes.shape
-    rows = patch.values.size // (channels * pitch) - 1
+    rows = patch.values.size // (channels * pitch) - 2
     start, stop = max(left, 0), min(left + pitch, width)
     # Taking off a nearby value keeps a pedestal out of the float32 sums.
     level = planes[
@@ -145,7 +145,7 @@ def _moments(
 
 @kernel
 def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
-    """Take filter `k` uphill from (r, c) in the patch, once per candidate; return its peak score."""
+    """Take filter `k` uphill from (r, c) in the patch, once a candidate; return its top score."""
     if k < 0:
         return -np.inf
     values, present, state, moments, scores, tops = patch
@@ -214,7 +214,7 @@ def refine(
     """Return up to RIVALS peaks, of different partitions, for each candidate."""
     rows, cols, reach, partitions, turns = layout.sizes
     pitch, side = cols + 2 * reach, 2 * reach + 1
-    size = (rows + side) * planes.shape[0] * pitch  # with a spare row for the filters' padding
+    size = (rows + side + 1) * planes.shape[0] * pitch  # two spare rows for the filters' padding
     patch = _Patch(
         np.zeros(size, np.float32),
         np.zeros(size, np.float32),
@@ -230,11 +230,11 @@ def refine(
         _load(patch, planes, valid, top, left, pitch)
         highest = 0.0
         for i, (k, down, across) in enumerate(shortlists[n]):
-            if k < 0 or (i == _FIRST_TRIES and highest < _NEAR * min_score):
+            if k < 0 or (i >= _FIRST_TRIES and highest < (1 - _SLACK / i) * min_score):
                 break
             highest = max(highest, _climb(patch, layout, k, reach + down, reach + across))
         first = count
-        while count - first < RIVALS and highest >= _NEAR * min_score:
+        while count - first < RIVALS and highest >= (1 - _SLACK / _FIRST_TRIES) * min_score:
             best, score = -1, _RIVAL_SCORE * peaks[first].score
             for k in range(len(patch.tops)):
                 if patch.tops[k, 0] > score and allowed[k]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Screening
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import in_whole_lines, kernel
 from streamdet.detection.correlator import Correlator
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.poses import TurnedFilters
@@ -39,7 +39,7 @@ class Screen:
         coarse /= np.maximum(kept, 0.05)
         self._shape = coarse.shape[2:]
         self._bounds, self._corners = mask_corners(coarsen(turned.masks, reduce) / reduce**2)
-        self._by_cell = np.ascontiguousarray(coarse.reshape(len(coarse), -1).T)
+        self._by_cell = in_whole_lines(coarse.reshape(len(coarse), -1).T)
         self._spacing = max(1, round(min(turned.upright) / 10 / reduce))
         least = (min(turned.upright),) * 2 if turned.upright != turned.masks.shape[1:] else None
         self._pad = tuple(
@@ -76,8 +76,7 @@ class Screen:
         peaks = _local_maxima(scores, floor, self._spacing)
         if not len(peaks):
             return None
-        if keep is not None and len(peaks) > keep:
-            peaks = peaks[np.argsort(-scores[peaks[:, 0], peaks[:, 1]], kind="stable")[:keep]]
+        peaks = peaks[(-scores[peaks[:, 0], peaks[:, 1]]).argsort(kind="stable")[:keep]]
         floor = min_score * self._screening.shortlist_margin
         lists = (self._by_cell, self._bounds, allowed, self._sizes)
         found = shortlist(coarse, gains, scores, peaks, *lists, floor)

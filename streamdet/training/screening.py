@@ -22,7 +22,8 @@ _RANKS = (2, 4, 6, 8, 12, 16, 24, 32, 48)
 _SHORTLISTS = (8, 16, 32, 64, 128)
 _LEAST_CELLS = 5  # a side of a coarse filter
 _LEAST_MARGIN = 0.4  # a screen that sees less of a target than this is too blind to trust
-_SAFETY = 0.94  # on the margins, for targets fainter or more hemmed in than any probe
+_MOST_LOST = 0.005  # of the targets that the thorough search accepts
+_SAFETY = 0.96  # on the margins, for targets fainter or more hemmed in than any probe
 
 
 def _reductions(group: Group, least_energy: float) -> list[int]:
@@ -51,9 +52,9 @@ def choose_screening(
     turned = turn_filters(group)
     count, scales = len(turned.filters), len(group.settings.scales)
     targets = [probe for probe in probes if probe.is_target]
-    most = int(np.clip(2e5 / (count * scales), 30, 250))
+    most = int(np.clip(2e5 / (count * scales), 30, 500))
     trials = [(targets[i], targets[i].picture()) for i in spread(np.arange(len(targets)), most)]
-    grounds = [tiles[i] for i in spread(np.arange(len(tiles)), 4)]
+    grounds = [tiles[i] for i in spread(np.arange(len(tiles)), 8)]
 
     def best_peak(search: GroupSearch, probe: Probe, picture: Picture) -> np.void | None:
         peaks = search.find(picture, group.settings.decision.min_score, keep=4)
@@ -77,19 +78,32 @@ def choose_screening(
     def checked(screening: Screening) -> Screening | None:
         """With its margins set; None if it loses targets."""
         search = GroupSearch(group, screening.model_copy(update=loose), turned)
-        ratios, weaker = [], 0
-        for probe, picture, exact in wanted:
-            peak = best_peak(search, probe, picture)
-            if peak is None or labels[peak["partition"]] != labels[exact["partition"]]:
+        kept, lost = [], 0
+        for start in range(0, len(wanted), 50):
+            some = wanted[start : start + 50]
+            for (*_, exact), peak in zip(
+                some, each(lambda w: best_peak(search, *w[:2]), some), strict=True
+            ):
+                if (
+                    peak is None
+                    or labels[peak["partition"]] != labels[exact["partition"]]
+                    or peak["logit"] - level < 0.7 * (exact["logit"] - level) - 0.1
+                ):
+                    lost += 1
+                else:
+                    kept.append(peak)
+            if lost > _MOST_LOST * len(wanted):
                 return None
-            weaker += peak["logit"] - level < 0.7 * (exact["logit"] - level) - 0.1
-            ratios.append(
-                [peak[stage] / peak["score"] for stage in ("screen_score", "shortlist_score")]
-            )
-            if weaker > 0.02 * len(wanted) or min(ratios[-1]) < _LEAST_MARGIN:
-                return None
-        screen, shortlist = (np.percentile(ratios, 1, axis=0).clip(max=1) * _SAFETY).tolist()
-        return screening.model_copy(update={"screen_margin": screen, "shortlist_margin": shortlist})
+        # Only a target near the floor can be lost to a margin.
+        weak = np.sort(np.array(kept), order="score")[: max(30, len(kept) // 3)]
+        margins = {
+            f"{stage}_margin": _SAFETY
+            * min(float(np.percentile(weak[f"{stage}_score"] / weak["score"], 3)), 1)
+            for stage in ("screen", "shortlist")
+        }
+        return (
+            screening.model_copy(update=margins) if min(margins.values()) >= _LEAST_MARGIN else None
+        )
 
     def cost(screening: Screening, tiles: list[Tile]) -> float:
         return _cost_ns(GroupSearch(group, screening, turned), screening, tiles, frame_shape)
@@ -126,8 +140,11 @@ def _cost_ns(
     """The time that a frame of this ground would take, from counts, so that it is repeatable."""
     settings = search.group.settings
     count, values = len(settings.partitions) * len(settings.angles), search.group.filters[0].size
-    per_candidate = 2000 + count * (0.4 * values / screening.reduce**2 + 3 * (screening.rank or 0))
-    per_survivor = 20000 + min(screening.shortlist or count, count) * values
+    # Fitted to profiles. Mixing the basis costs in step with the number of peaks too.
+    per_candidate = 2000 + count * (
+        0.3 * values / screening.reduce**2 + 2.3 * (screening.rank or 0)
+    )
+    per_survivor = 5000 + 0.4 * min(screening.shortlist or count, count) * values
     allowed = np.ones(count, np.bool_)
     loose = screening.model_copy(update={"shortlist_margin": 1e-3, "shortlist": 1})
     screen = GroupSearch(search.group, loose).screen if tiles else search.screen
@@ -135,7 +152,7 @@ def _cost_ns(
     for scale in settings.scales:
         rows, cols = screen.positions(*(int(s / settings.recipe.cell / scale) for s in frame_shape))
         if min(rows, cols) > 0:
-            fixed += 1.6 * screen.correlator.tiling(rows, cols)[0] + 8 * rows * cols
+            fixed += 1.3 * screen.correlator.tiling(rows, cols)[0] + 6 * rows * cols
         for tile in tiles:
             features = tile.picture().features(settings.recipe, scale)
             min_score = settings.decision.min_score
