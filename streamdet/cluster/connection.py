@@ -44,11 +44,15 @@ def private_settings(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
         "HOME": str(home),
+        "RAY_TMPDIR": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "nowhere",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, 0 means loopback only
+        # Whoever reaches Ray's ports can run code as us, and loopback is open to every local user.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
     }
 
 
@@ -86,8 +90,6 @@ def _join(address: str) -> None:
 def _start_private(home: Path, cpus: int) -> None:
     own_home = os.path.expanduser("~")
     os.environ.update(private_settings(home))
-    # Whoever can reach Ray's ports can run code as us, and loopback is open to every local user.
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
     try:
         _init("local", num_cpus=cpus, include_dashboard=False)
     finally:
