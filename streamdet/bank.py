@@ -52,12 +52,14 @@ class Partition(_Settings):
 class Screening(_Settings):
     """The shortcuts that the search may take. The defaults take none: exhaustive search."""
 
-    reduce: int = Field(1, ge=1, le=16)  # cells a side of one coarse position
-    rank: int | None = Field(None, ge=1, le=64)  # basis filters; None correlates every filter
-    shortlist: int | None = Field(None, ge=1)  # filters refined per candidate
+    reduce: int = Field(default=1, ge=1, le=16)  # cells a side of one coarse position
+    rank: int | None = Field(
+        default=None, ge=1, le=64
+    )  # basis filters; None correlates every filter
+    shortlist: int | None = Field(default=None, ge=1)  # filters refined per candidate
     # The least fractions of its exact score that a target shows to the screen and the shortlist.
-    screen_margin: float = Field(0.8, gt=0, le=1)
-    shortlist_margin: float = Field(0.8, gt=0, le=1)
+    screen_margin: float = Field(default=0.8, gt=0, le=1)
+    shortlist_margin: float = Field(default=0.8, gt=0, le=1)
 
 
 class Decision(_Settings):
@@ -67,16 +69,18 @@ class Decision(_Settings):
     correntropy_weight: float = 0.0
     bias: float = 0.0
     min_score: float = 0.0  # at the bank's threshold, a lower peak is not verified
-    score_per_logit: float = Field(0.0, ge=0)  # how `min_score` follows another threshold
-    overlap: float = Field(0.5, gt=0, le=1)  # intersection over union that suppresses a peak
+    score_per_logit: float = Field(default=0.0, ge=0)  # how `min_score` follows another threshold
+    overlap: float = Field(
+        default=0.5, gt=0, le=1
+    )  # intersection over union that suppresses a peak
 
 
 class GroupSettings(_Settings):
     recipe: Recipe
     partitions: tuple[Partition, ...] = Field(min_length=1)
-    angles: tuple[float, ...] = Field((0.0,), min_length=1, max_length=360)  # rising
+    angles: tuple[float, ...] = Field(default=(0.0,), min_length=1, max_length=360)  # rising
     scales: tuple[Annotated[float, Field(ge=1 / 16, le=64)], ...] = Field(
-        (1.0,), min_length=1, max_length=64
+        default=(1.0,), min_length=1, max_length=64
     )
     screening: Screening = Screening()
     decision: Decision = Decision()

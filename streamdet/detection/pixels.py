@@ -22,7 +22,7 @@ class Exposure(NamedTuple):
 def as_frame(frame: np.ndarray) -> np.ndarray:
     """Return `frame` as (rows, cols) or (rows, cols, 3), or say why it is no picture."""
     if isinstance(frame, np.ma.MaskedArray):
-        frame = frame.astype(np.float64).filled(np.nan)
+        frame = np.ma.filled(frame.astype(np.float64), np.nan)
     frame = np.asarray(frame)
     if frame.dtype.kind not in "buif":
         raise InputError(f"pixels must be real numbers, not {frame.dtype}")

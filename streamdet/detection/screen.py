@@ -37,7 +37,7 @@ class Screen:
         coarse = coarsen(turned.filters, reduce)
         kept = np.square(coarse).sum(axis=(1, 2, 3), keepdims=True) / reduce**2
         coarse /= np.maximum(kept, 0.05)
-        self._shape = coarse.shape[2:]
+        self._shape = coarse.shape[2], coarse.shape[3]
         self._bounds, self._corners = mask_corners(coarsen(turned.masks, reduce) / reduce**2)
         self._by_cell = in_whole_lines(coarse.reshape(len(coarse), -1).T)
         self._spacing = max(1, round(min(turned.upright) / 10 / reduce))

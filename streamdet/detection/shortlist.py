@@ -7,10 +7,12 @@ each top that it finds, with the filters that do best next to it.
 
 import numpy as np
 
-from streamdet.detection.compiled import combine, kernel, largest
+from streamdet.detection.compiled import combine, kernel, largest, scratch
 
 _HIGH_GROUND = 0.9  # of a peak's score
-_WORTH_A_LOOK = 0.85  # of the floor, at the screen's own peak
+# Of the floor: what the screen's own peak must score to be climbed from, and to have its high
+# ground searched. Most clutter stops at one of these.
+_WORTH_CLIMBING, _WORTH_SEARCHING = 0.93, 1.15
 _HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
 
 
@@ -40,7 +42,7 @@ def _score_all(
         gain, members = gains[sector, y, x], out[bounds[sector] : bounds[sector + 1]]
         for k in range(members.size):
             members[k] *= gain
-    for k in range(out.size):
+    for k in range(allowed.size):
         out[k] *= np.float32(allowed[k])
     return float(largest(out))
 
@@ -54,7 +56,9 @@ def _is_top(best: np.ndarray, r: int, c: int, least: float) -> bool:
 
 
 @kernel
-def _choose(raw: np.ndarray, best: np.ndarray, r: int, c: int, reduce: int, out: np.ndarray) -> None:
+def _choose(
+    raw: np.ndarray, best: np.ndarray, r: int, c: int, reduce: int, out: np.ndarray
+) -> None:
     """Fill `out` with the best filters on the 3×3 around (r, c), and the step in cells to each."""
     highest, where = raw[r, c].copy(), np.full(raw.shape[2], 4, np.int32)
     for i in range(9):
@@ -72,7 +76,11 @@ def _choose(raw: np.ndarray, best: np.ndarray, r: int, c: int, reduce: int, out:
         while highest[k] != score:
             k += 1
         highest[k] = 0
-        out[i, 0], out[i, 1], out[i, 2] = k, (where[k] // 3 - 1) * reduce, (where[k] % 3 - 1) * reduce
+        out[i, 0], out[i, 1], out[i, 2] = (
+            k,
+            (where[k] // 3 - 1) * reduce,
+            (where[k] % 3 - 1) * reduce,
+        )
 
 
 @kernel
@@ -99,7 +107,7 @@ def shortlist(
     lists = np.empty((most, length, 3), np.int64)
     middle = radius + 2  # one more to climb into, and a rim
     side = 2 * middle + 1
-    raw = np.empty((side, side, allowed.size), np.float32)
+    raw = scratch(side * side * by_cell.shape[1]).reshape(side, side, -1)
     best = np.empty((side, side), np.float32)  # -1 until scored
     wanted = np.empty((side, side), np.bool_)
     window = np.empty(len(by_cell), np.float32)
@@ -118,15 +126,23 @@ def shortlist(
                 for c in range(max(0, -left), min(side, across - left)):
                     if wanted[r, c] and best[r, c] < 0:
                         best[r, c] = _score_all(
-                            coarse, gains, by_cell, bounds, allowed, top + r, left + c, window, raw[r, c]
+                            coarse,
+                            gains,
+                            by_cell,
+                            bounds,
+                            allowed,
+                            top + r,
+                            left + c,
+                            window,
+                            raw[r, c],
                         )
                         highest = max(highest, best[r, c])
-            pending = False
-            if highest <= _WORTH_A_LOOK * floor:
+            pending, search = False, first and highest > _WORTH_SEARCHING * floor
+            if highest <= _WORTH_CLIMBING * floor:
                 break
             for r in range(max(1, -top), min(side - 1, down - top)):
                 for c in range(max(1, -left), min(side - 1, across - left)):
-                    if first and scores[top + r, left + c] > _HIGH_GROUND * height:
+                    if search and scores[top + r, left + c] > _HIGH_GROUND * height:
                         wanted[r, c] = pending = True
                     elif _is_top(best, r, c, _HIGH_GROUND * max(highest, floor)):
                         for i in range(9):
@@ -141,7 +157,11 @@ def shortlist(
             for r in range(1, side - 1):
                 for c in range(1, side - 1):
                     is_top = _is_top(best, r, c, max(_HIGH_GROUND * highest, floor))
-                    if is_top and not taken[top + r, left + c] and (row < 0 or best[r, c] > best[row, col]):
+                    if (
+                        is_top
+                        and not taken[top + r, left + c]
+                        and (row < 0 or best[r, c] > best[row, col])
+                    ):
                         row, col = r, c
             if row < 0:
                 break

@@ -18,7 +18,7 @@ _NOTHING = -1e3  # the logit of a peak that was never found
 _WEIGHT_DECAY = 3e-3
 # With room between the worst clutter and the worst target, the threshold takes this part of it.
 # New ground holds harder clutter than the training ground, and new targets score lower.
-_ROOM_TAKEN = 0.3
+_ROOM_TAKEN, _MOST_ROOM_TAKEN = 0.3, 0.8
 
 
 def _inputs(peaks: np.ndarray) -> np.ndarray:
@@ -129,8 +129,11 @@ class Scored:
         )
         return missed + 0.2 * unsure + (self.aspect_error or 0) / 300
 
-    def calibrate(self, rate: float, frame_area: float) -> "Calibration":
-        """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels."""
+    def calibrate(self, rate: float, frame_area: float, searched: float = 0.0) -> "Calibration":
+        """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels.
+
+        A verifier is never shown peaks under `searched`, the score down to which clutter was tried.
+        """
         found = self.own[self.own > _NOTHING]
         weakest, weak = np.percentile(found, [2, 10])
         tails = [
@@ -145,8 +148,11 @@ class Scored:
             level = max(level, min(tail_level(logits, count), max(seen, weak)))
         if weakest > level:
             room = weakest - level
-            unknown = tail_level(self.mistaken, 0.1 * len(self.mistaken))
-            level = float(np.clip(unknown, level + _ROOM_TAKEN * room, level + 0.5 * room))
+            # Where other objects were among the negatives, even odds (a logit of 0) are the
+            # border between a target and an unknown object.
+            knows_objects = (self.mistaken > _NOTHING).any() or len(self.confusers)
+            most = _MOST_ROOM_TAKEN if knows_objects else _ROOM_TAKEN
+            level = float(np.clip(0, level + _ROOM_TAKEN * room, level + most * room))
 
         # Between the negatives and the targets, score and logit rise together along a line.
         high, low = (_inputs(p).mean(axis=0) for p in (self.found, self._negatives))
@@ -155,6 +161,7 @@ class Scored:
         accepted = self.found["score"][found >= level]
         on_line = high[0] + slope * (level - high @ self.weights)
         min_score = min(0.9 * on_line, 0.95 * np.percentile(accepted, 1) if len(accepted) else 1)
+        min_score = max(min_score, searched)
         if not self.weights[1]:
             min_score = (level - self.weights[2]) / self.weights[0]
         decision = Decision(

@@ -15,15 +15,19 @@ class Choices(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     features: FeatureKind = "intensity"
-    cell: int = Field(1, ge=1, le=1024)  # pixels a side of one feature position
-    window: float = Field(1.0, ge=0.25, le=1.5)  # as a fraction of the box
-    partitions: int = Field(1, ge=1, le=1000)  # for each class, at most
+    cell: int = Field(default=1, ge=1, le=1024)  # pixels a side of one feature position
+    window: float = Field(default=1.0, ge=0.25, le=1.5)  # as a fraction of the box
+    partitions: int = Field(default=1, ge=1, le=1000)  # for each class, at most
     filter: str = "mach-tradeoff"
-    gamma: float = Field(1.0, ge=0)  # weight of the clutter's correlation energy
-    delta: float = Field(MATCHED, ge=0)  # weight of white noise
+    gamma: float = Field(default=1.0, ge=0)  # weight of the clutter's correlation energy
+    delta: float = Field(default=MATCHED, ge=0)  # weight of white noise
     verifier: bool = True
-    sigma: float = Field(1.4, ge=0.3, le=10)  # kernel width, in the window's standard deviations
-    loading: float = Field(3.0, gt=0)  # white noise in the verifier's V, over its mean spectrum
+    sigma: float = Field(
+        default=1.4, ge=0.3, le=10
+    )  # kernel width, in the window's standard deviations
+    loading: float = Field(
+        default=3.0, gt=0
+    )  # white noise in the verifier's V, over its mean spectrum
 
     def but(self, **changes: Any) -> "Choices":
         return self.model_copy(update=changes)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamdet.detection.decide import overlap, suppress
-from streamdet.detection.peaks import PEAK, join
+from streamdet.detection.peaks import join
 from streamdet.detection.search import GroupSearch
 from streamdet.training.probes import Probe
 from streamdet.training.scenery import Tile
 
 _PEAKS_PER_BOX = 0.4  # candidates kept for each box's worth of scenery
+USUAL_DEPTH = 4
 
 Source = tuple[str, bool]  # where tiles came from, and whether they were mirrored
 
@@ -34,6 +35,7 @@ class Evidence:
     clutter: dict[Source, list[np.ndarray]] = field(default_factory=dict)  # by source, then by tile
     areas: dict[Source, float] = field(default_factory=dict)  # frame pixels searched, by source
     suspects: list[tuple[Tile, np.void]] = field(default_factory=list)
+    suspect_score: float = math.inf
 
     @staticmethod
     def pooled(folds: list["Evidence"]) -> "Evidence":
@@ -86,14 +88,21 @@ def sight(search: GroupSearch, probe: Probe, rivals: bool = True) -> Sighting:
     )
 
 
-def scan(search: GroupSearch, tile: Tile, most_overlap: float) -> np.ndarray:
-    """The best separate peaks in `tile` that overlap no target by more than `most_overlap`."""
-    partition = search.group.settings.partitions[0]
-    boxes = tile.area / (partition.width * partition.height)
-    share = _PEAKS_PER_BOX / math.sqrt(len(search.group.settings.scales))
-    peaks = search.find(tile.picture(), keep=math.ceil(share * boxes) + 2 * len(tile.boxes))
+def scan(
+    search: GroupSearch, tile: Tile, most_overlap: float, depth: float = USUAL_DEPTH
+) -> np.ndarray:
+    """The separate peaks in `tile` that overlap no target by more than `most_overlap`.
+
+    They are the best few, and all others that the group would verify, up to `depth` times as many.
+    """
+    settings, picture = search.group.settings, tile.picture()
+    boxes = tile.area / (settings.partitions[0].width * settings.partitions[0].height)
+    keep = math.ceil(_PEAKS_PER_BOX * boxes / math.sqrt(len(settings.scales))) + 2 * len(tile.boxes)
+    peaks, min_score = search.find(picture, keep=keep), settings.decision.min_score
     if not len(peaks):
-        return np.zeros(0, PEAK)
+        return peaks
+    if np.percentile(peaks["score"], 60) > 0.85 * min_score:
+        peaks = join([peaks, search.find(picture, min_score, round(keep * depth))])
     peaks = suppress(peaks)
     return peaks[overlaps(peaks, tile.boxes) <= most_overlap]
 
@@ -105,8 +114,6 @@ def suspect_score(targets: np.ndarray, clutter: np.ndarray) -> float:
     as its score rises, so peaks among the targets' scores, with fewer just below, are something
     else even when they are weaker than the typical target.
     """
-    if not len(targets):
-        return math.inf
     low, middle = np.percentile(targets, [5, 50])
     bulk = clutter[clutter < 0.8 * low]
     if len(bulk) <= len(clutter) / 4:

@@ -124,8 +124,8 @@ class Family:
             else:
                 angles = [math.degrees(step) * i for i in _steps(low, high, math.degrees(step))]
         if self.scales:
-            step = max(1.2 * step, 0.08)
-            scales = [math.exp(step * i) for i in _steps(*map(math.log, self.scales), step)]
+            step, (low, high) = max(1.2 * step, 0.08), map(math.log, self.scales)
+            scales = [math.exp(step * i) for i in _steps(low, high, step)]
         return tuple(angles), tuple(scales)
 
 

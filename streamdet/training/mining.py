@@ -24,19 +24,24 @@ def clutter_statistics(tiles: list[Tile], stack: Stack) -> ClassStatistics:
     for tile in chosen:
         room = np.array(tile.image.shape[:2]) * tile.unit // stack.recipe.cell - size
         corners = rng.integers(np.maximum(room, 1), size=(_TYPICAL // len(chosen), 2))
-        jobs.append((tile, [(1.0, *centre) for centre in (corners + (size - 1) / 2).tolist()]))
+        jobs.append((tile, [(1.0, row, col) for row, col in (corners + (size - 1) / 2).tolist()]))
     return ClassStatistics(_cut_all(jobs, stack)[0])
 
 
 def hard_negatives(
     scans: list[tuple[Tile, np.ndarray]], stack: Stack, scales: tuple[float, ...], below: float
 ) -> Windows:
-    """The windows of the highest peaks in `scans` that score under `below`."""
+    """The windows of the peaks in `scans` that score under `below`.
+
+    Of too many, it takes the highest and a sample of the rest: a low peak can fool a verifier too.
+    """
     scores = np.sort(join([peaks for _, peaks in scans])["score"])
-    least = scores[-_MOST_HARD] if len(scores) > _MOST_HARD else 0
+    least = scores[-_MOST_HARD // 2] if len(scores) > _MOST_HARD else 0
+    rng = np.random.default_rng(0)
     jobs = []
     for tile, peaks in scans:
-        hard = peaks[(peaks["score"] >= least) & (peaks["score"] < below)]
+        drawn = rng.random(len(peaks)) * len(scores) < _MOST_HARD / 2
+        hard = peaks[((peaks["score"] >= least) | drawn) & (peaks["score"] < below)]
         places = sorted(hard[["level", "row", "col"]].tolist())
         jobs.append((tile, [(scales[level], row, col) for level, row, col in places]))
     return _cut_all(jobs, stack)

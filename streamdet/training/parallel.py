@@ -7,7 +7,8 @@ from functools import cache
 from itertools import chain
 from typing import TypeVar
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _THREADS = min(os.cpu_count() or 1, 4)  # more would only wait for the GIL
 
 

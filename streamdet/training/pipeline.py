@@ -118,12 +118,11 @@ def _build(
     )
 
     workshop = Workshop(family, scenery(collection, family, _FINAL_AREA), turned=True)
-    folds = []
+    folds = {}
     for fold in reversed(range(FOLDS)):  # fold 0 comes last: the steps below reuse it
-        tell("testing on held-out examples", 0.85 - 0.2 * (fold + 1) / FOLDS)
-        held_out, evidence = workshop.examine(choices, fold)
-        folds.append(evidence)
-    scored = Scored(Evidence.pooled(folds))
+        tell("testing on held-out examples", 0.8 - 0.15 * (fold + 1) / FOLDS)
+        folds[fold] = workshop.examine(choices, fold)
+    scored = Scored(Evidence.pooled([evidence for _, evidence in folds.values()]))
     if not len(scored.found):
         raise InputError(
             f"no example of {', '.join(family.classes)} can be found from the others; check that "
@@ -131,10 +130,19 @@ def _build(
         )
     frame_shape = collection.frame_shape
     calibration = scored.calibrate(rate, math.prod(frame_shape))
+    if choices.verifier:
+        # Search the scenery again as the finished detector will, to meet all its false alarms.
+        tell("setting the threshold", 0.8)
+        surveys = [
+            workshop.survey(group.with_settings(decision=calibration.decision), fold, before, 100)
+            for fold, (group, before) in folds.items()
+        ]
+        scored = Scored(Evidence.pooled(surveys))
+        calibration = scored.calibrate(rate, math.prod(frame_shape), calibration.decision.min_score)
 
     tell("choosing the screen", 0.85)
     screening = choose_screening(
-        held_out.with_settings(decision=calibration.decision),
+        folds[0][0].with_settings(decision=calibration.decision),
         calibration.level,
         workshop.probes(0),
         [tile for tile in workshop.tiles if tile.free_area],

@@ -92,13 +92,13 @@ def _tile_shape(family: Family) -> tuple[int, int]:
 def _tiles(frames: list[Frame], source: str, family: Family, most_area: int) -> list[Tile]:
     """Large frames are cut up and small ones are packed side by side."""
     rows, cols = _tile_shape(family)
-    cuts = []
+    cuts: list[tuple[Frame, tuple[int, int], tuple[int, int]]] = []
     for frame in frames:
         edges = [
             pairwise(np.linspace(0, side, max(1, round(side / most)) + 1).astype(int).tolist())
             for side, most in zip(frame.pixels.shape, (rows, cols), strict=False)
         ]
-        cuts += [(frame, *span) for span in product(*edges)]
+        cuts += [(frame, down, across) for down, across in product(*edges)]
     area = sum((bottom - top) * (right - left) for _, (top, bottom), (left, right) in cuts)
     chosen = spread(
         np.arange(len(cuts)), math.ceil(len(cuts) * most_area * family.size**2 / max(area, 1))

@@ -11,6 +11,7 @@ from streamdet.detection.features import Picture
 from streamdet.detection.poses import turn_filters
 from streamdet.detection.screen import coarsen
 from streamdet.detection.search import GroupSearch
+from streamdet.training.cost import frame_cost_ns
 from streamdet.training.evidence import at_target
 from streamdet.training.families import spread
 from streamdet.training.parallel import each
@@ -42,7 +43,8 @@ def generous_screening(group: Group) -> Screening:
     reduce = next(r for r in _reductions(group, 0.45) if r == 1 or cells >= 9 * r)
     strengths = principal_axes(coarsen(group.filters, reduce).reshape(len(group.filters), -1))[0]
     rank = 1 + int((np.cumsum(strengths**2) < 0.9 * np.square(strengths).sum()).sum())
-    return Screening(reduce=reduce, rank=min(24, rank + 16 * group.settings.turns), shortlist=24)
+    rank = min(24, rank + 16 * group.settings.turns)
+    return Screening(reduce=reduce, rank=rank, shortlist=24, shortlist_margin=0.9)
 
 
 def choose_screening(
@@ -78,7 +80,8 @@ def choose_screening(
     def checked(screening: Screening) -> Screening | None:
         """With its margins set; None if it loses targets."""
         search = GroupSearch(group, screening.model_copy(update=loose), turned)
-        kept, lost = [], 0
+        kept: list[np.void] = []
+        lost = 0
         for start in range(0, len(wanted), 50):
             some = wanted[start : start + 50]
             for (*_, exact), peak in zip(
@@ -87,7 +90,7 @@ def choose_screening(
                 if (
                     peak is None
                     or labels[peak["partition"]] != labels[exact["partition"]]
-                    or peak["logit"] - level < 0.7 * (exact["logit"] - level) - 0.1
+                    or peak["logit"] - level < 0.4 * (exact["logit"] - level) - 0.1
                 ):
                     lost += 1
                 else:
@@ -106,7 +109,7 @@ def choose_screening(
         )
 
     def cost(screening: Screening, tiles: list[Tile]) -> float:
-        return _cost_ns(GroupSearch(group, screening, turned), screening, tiles, frame_shape)
+        return frame_cost_ns(group, turned, screening, tiles, frame_shape)
 
     best, least = Screening(), math.inf
     for reduce in _reductions(group, 0.15) if wanted else ():
@@ -132,31 +135,3 @@ def choose_screening(
         if least == before < math.inf:  # finer screens only cost more from here
             break
     return best
-
-
-def _cost_ns(
-    search: GroupSearch, screening: Screening, tiles: list[Tile], frame_shape: tuple[int, int]
-) -> float:
-    """The time that a frame of this ground would take, from counts, so that it is repeatable."""
-    settings = search.group.settings
-    count, values = len(settings.partitions) * len(settings.angles), search.group.filters[0].size
-    # Fitted to profiles. Mixing the basis costs in step with the number of peaks too.
-    per_candidate = 2000 + count * (
-        0.3 * values / screening.reduce**2 + 2.3 * (screening.rank or 0)
-    )
-    per_survivor = 5000 + 0.4 * min(screening.shortlist or count, count) * values
-    allowed = np.ones(count, np.bool_)
-    loose = screening.model_copy(update={"shortlist_margin": 1e-3, "shortlist": 1})
-    screen = GroupSearch(search.group, loose).screen if tiles else search.screen
-    fixed = varying = 0.0
-    for scale in settings.scales:
-        rows, cols = screen.positions(*(int(s / settings.recipe.cell / scale) for s in frame_shape))
-        if min(rows, cols) > 0:
-            fixed += 1.3 * screen.correlator.tiling(rows, cols)[0] + 6 * rows * cols
-        for tile in tiles:
-            features = tile.picture().features(settings.recipe, scale)
-            min_score = settings.decision.min_score
-            if found := features and screen.candidates(features.planes, min_score, None, allowed):
-                survivors = (found.scores[:, 1] > min_score * screening.shortlist_margin).sum()
-                varying += len(found.scores) * per_candidate + survivors * per_survivor
-    return fixed + varying * math.prod(frame_shape) / (sum(tile.area for tile in tiles) or 1)

@@ -19,7 +19,9 @@ _DELTAS = (0.2, 1.0, 8.0, MATCHED)
 _MOST_FILTERS = 3000  # over all classes and angles
 _ENOUGH_PROBES = 500  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
-_CELL_COST = {"intensity": 1, "root": 1.2, "log": 1.5, "contrast": 3, "colour": 3, "gradient": 12}
+# Settings are ranked by (loss + floor) · run time ^ power. So equal losses go to the cheaper, and
+# twice the run time must buy an eighth off the loss, unless the loss is next to nothing already.
+_LOSS_FLOOR, _COST_POWER = 0.004, 0.2
 STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
 _LADDERS = ("window", "partitions", "delta")
 
@@ -28,11 +30,11 @@ def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
     """The settings to start from, and to keep when there are too few examples to compare any."""
     typical = float(np.median([len(members) for members in family.classes.values()]))
     if not family.can_hold_out:
-        wanted = FOLDS
+        wanted = float(FOLDS)
     elif all(map(family.has_aspects, family.classes.values())):
         wanted = min(36, typical)
     else:
-        wanted = math.sqrt(typical) / 3
+        wanted = min(9, math.sqrt(typical))
     counts = _partition_counts(family)
     guess = Choices(
         partitions=min(counts, key=lambda count: abs(math.log(count / wanted))),
@@ -92,19 +94,6 @@ def _options(family: Family, step: str, best: Choices) -> Iterator[Choices]:
         yield from (best.but(loading=loading) for loading in (0.7, 12.0))
 
 
-def _cost(family: Family, choices: Choices) -> float:
-    """Run time, roughly and in no unit. A clock would make the same input give different banks."""
-    channels = {"gradient": 6, "colour": 3}.get(choices.features, 1)
-    grid = max(1, choices.cell // 4) if choices.features == "gradient" else choices.cell
-    values = channels * (family.size * choices.window / choices.cell) ** 2
-    filters = choices.partitions * len(family.classes)
-    sharpness = 1 + 1 / (1 + choices.delta)  # whitened filters need a finer screen
-    terms = 8 / choices.sigma
-    return (_CELL_COST[choices.features] / grid**2 + math.sqrt(filters)) * sharpness + values * (
-        filters + 20 * terms
-    ) / 1e5
-
-
 def tune(
     workshop: Workshop, pins: dict[str, Any], tell: Callable[[str], None]
 ) -> tuple[Choices, list[dict[str, Any]]]:
@@ -115,27 +104,29 @@ def tune(
         return best, []
     folds = min(FOLDS, math.ceil(_ENOUGH_PROBES * FOLDS / family.targets))
     evidence: dict[Choices, list[Evidence]] = {}
-    losses: dict[tuple[Choices, int], float] = {}
+    losses: dict[Choices, list[float]] = {}
+    costs: dict[Choices, float] = {}
 
     def loss(choices: Choices, count: int) -> float:
-        if (choices, count) not in losses:
-            seen = evidence.setdefault(choices, [])
-            seen.append(workshop.examine(choices, count - 1)[1])
-            losses[choices, count] = Scored(Evidence.pooled(seen)).loss
-        return losses[choices, count]
+        """Over the first `count` folds."""
+        if len(losses.setdefault(choices, [])) < count:
+            group, found = workshop.examine(choices, count - 1)
+            evidence.setdefault(choices, []).append(found)
+            losses[choices].append(Scored(Evidence.pooled(evidence[choices])).loss)
+            if count == 1:
+                costs[choices] = workshop.run_cost(group)
+        return losses[choices][count - 1]
+
+    def rank(choices: Choices, count: int, luck: float = 0.0) -> float:
+        return (loss(choices, count) + _LOSS_FLOOR + luck) * costs[choices] ** _COST_POWER
 
     def race(runners: list[Choices]) -> Choices:
         for count in range(1, folds + 1):
-            lead = min(loss(choices, count) for choices in runners)
-            luck = 0.01 + FOLDS / (count * family.targets)  # one example more or less
-            runners = [c for c in runners if c == best or loss(c, count) <= 1.6 * lead + luck]
-        # Equals are judged against the best ever seen, so that small losses cannot add up.
-        record = min(value for (_, count), value in losses.items() if count == folds)
-        equals = [c for c in runners if loss(c, folds) <= 1.15 * record + 0.001]
-        cheapest = min(_cost(family, c) for c in equals)
-        cheap = [c for c in equals if _cost(family, c) <= 1.25 * cheapest]
-        # The settings in hand stay, unless a difference in loss is more than chance.
-        return min(cheap, key=lambda c: loss(c, folds) * (0.95 if c == best else 1))
+            luck = FOLDS / (count * family.targets)  # one example more or less
+            lead = min(rank(choices, count, luck) for choices in runners)
+            runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.5 * lead]
+        # The settings in hand stay, unless the difference is more than chance.
+        return min(runners, key=lambda c: rank(c, folds) * (0.95 if c == best else 1))
 
     for step in STEPS:
         tell(step)
@@ -144,7 +135,12 @@ def tune(
             if step not in pins and len(options) > 1:
                 best = race(list(options))
     tried = [
-        {**choices.model_dump(), "folds": len(seen), "loss": round(losses[choices, len(seen)], 4)}
-        for choices, seen in evidence.items()
+        {
+            **choices.model_dump(),
+            "folds": len(seen),
+            "loss": round(seen[-1], 4),
+            "cost": round(costs[choices] / costs[best], 2),
+        }
+        for choices, seen in losses.items()
     ]
     return best, tried

@@ -22,6 +22,7 @@ from streamdet.training.stack import Stack
 GREY_LEVELS = 64
 RIDGE = 0.1  # of the mean diagonal of K_XX
 _KERNEL_TOLERANCE = 0.1
+_FOOLED, _MOST_ADDED = 0.2, 200  # clutter with a higher output joins a second round
 _MOST_POSITIVES, _LEAST_NEGATIVES, _MOST_NEGATIVES = 400, 24, 800
 
 
@@ -45,6 +46,15 @@ class VerifierDesign:
         features = self.levels.take(grey, axis=1).reshape(-1, *windows.shape)
         return features if present.all() else features * present[:, None]
 
+    def outputs(self, h: np.ndarray, windows: np.ndarray, present: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(windows), np.float32)
+        for i in range(0, len(windows), 32):  # few enough to stay in the cache
+            for term, plane in zip(
+                self.features(windows[i : i + 32], present[i : i + 32]), h, strict=True
+            ):
+                found[i : i + 32] += term.reshape(len(term), -1) @ plane.ravel()
+        return found
+
     def solve(self, windows: np.ndarray, present: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The planes h_r = V⁻¹ Σ_j a_j φ_r(x_j), with a = K_XX⁻¹ `wanted`."""
         cols = windows.shape[-1]
@@ -54,7 +64,7 @@ class VerifierDesign:
         root = np.sqrt(halves / self.spectrum).astype(np.float32)
         spectra *= root
         rows = spectra.reshape(len(spectra), len(windows), -1).view(np.float32)
-        gram = sum(term @ term.T for term in rows).astype(np.float64)
+        gram = np.sum([term @ term.T for term in rows], axis=0, dtype=np.float64)
         gram += np.eye(len(gram)) * (RIDGE * gram.diagonal().mean() + 1e-9)
         weights = np.linalg.solve(gram, wanted).astype(np.float32)
         mixed = (weights @ rows).view(np.complex64).reshape(len(spectra), *spectra.shape[2:])
@@ -83,6 +93,7 @@ def with_verifiers(
         ]
     )
     like_mined = mined[0].reshape(len(mined[0]), filters.shape[1]) @ filters.T
+    claims = np.argsort(-like_mined, axis=1, kind="stable")[:, :2]  # the partitions likest to each
     foreign = {label: family.labels[pool] != label for label in family.classes}
 
     def verifier(p: int) -> np.ndarray:
@@ -95,10 +106,19 @@ def with_verifiers(
         chips = np.concatenate([part.members[own], rivals])
         shifts = np.concatenate([part.shifts[own], stack.best_shifts(rivals, group.filters[[p]])])
         windows, present = stack.windows(chips, shifts, mask)
-        windows = np.concatenate([windows, mined[0][hard]])
-        present = np.concatenate([present, mined[1][hard] & mask])
-        wanted = np.arange(len(windows)) < len(own)
-        return design.solve(windows, present, wanted.astype(float)) * mask
+
+        def solve(negatives: np.ndarray) -> np.ndarray:
+            wanted = np.arange(len(chips) + len(negatives)) < len(own)
+            every = np.concatenate([windows, mined[0][negatives]])
+            cells = np.concatenate([present, mined[1][negatives] & mask])
+            return design.solve(every, cells, wanted.astype(float)) * mask
+
+        # Likeness to the filter is a poor guide to what fools the verifier, so ask the verifier.
+        h = solve(hard)
+        rest = np.setdiff1d(np.flatnonzero((claims == p).any(axis=1)), hard)
+        outputs = design.outputs(h, mined[0][rest], mined[1][rest])
+        worst = np.argsort(-outputs, kind="stable")[: min(_MOST_ADDED, (outputs > _FOOLED).sum())]
+        return solve(np.concatenate([hard, rest[worst]])) if len(worst) else h
 
     verifiers = each(verifier, range(len(views)))
     return Group(group.settings, group.filters, group.masks, design.levels, np.array(verifiers))

@@ -8,9 +8,12 @@ import numpy as np
 
 from streamdet.bank import Decision, Group, Recipe
 from streamdet.detection.peaks import join
+from streamdet.detection.poses import turn_filters
 from streamdet.detection.search import GroupSearch
 from streamdet.training.choices import Choices
-from streamdet.training.evidence import Evidence, boxes_of, scan, sight, suspect_score
+from streamdet.training.collect import DEFAULT_FRAME_SHAPE
+from streamdet.training.cost import frame_cost_ns
+from streamdet.training.evidence import USUAL_DEPTH, Evidence, boxes_of, scan, sight, suspect_score
 from streamdet.training.families import Family, spread
 from streamdet.training.mining import Windows, clutter_statistics, hard_negatives
 from streamdet.training.parallel import each
@@ -33,6 +36,7 @@ class _Draft:
     group: Group
     views: list[Views]
     mined: Windows
+    target_scores: np.ndarray  # of held-out targets
     suspect_score: float
 
 
@@ -66,7 +70,7 @@ class Workshop:
             stack = self._stack(group.settings.recipe, choices.window)
             shared = (self.family, stack, draft.views, self._usable(fold), draft.mined, choices)
             group = with_verifiers(group, *shared)
-        return self._posed(group).with_settings(decision=Decision(correntropy_weight=0.5))
+        return self._posed(group)
 
     def examine(self, choices: Choices, fold: int) -> tuple[Group, Evidence]:
         group = self.fit(choices, fold)
@@ -77,13 +81,21 @@ class Workshop:
                 lambda p: search.find(p.picture(), keep=2), (p for p in probes if not p.is_target)
             ),
         )
-        suspect = self._draft(_without_verifier(choices), fold).suspect_score
+        evidence.suspect_score = self._draft(_without_verifier(choices), fold).suspect_score
+        return group, self.survey(group, fold, evidence)
+
+    def survey(
+        self, group: Group, fold: int, before: Evidence, depth: float = USUAL_DEPTH
+    ) -> Evidence:
+        """`before`, with what `group` finds in the fold's scenery in place of any earlier finds."""
+        search, suspect = _search(group), before.suspect_score
+        evidence = Evidence(before.sightings, before.confusers, suspect_score=suspect)
 
         def look(tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            peaks = scan(search, tile, _FALSE_OVERLAP)
+            peaks = scan(search, tile, _FALSE_OVERLAP, depth)
             doubtful = (peaks["score"] >= suspect) & (tile.source != MADE_UP)
             mirror = replace(tile, boxes=tile.boxes + boxes_of(peaks[doubtful])).flipped(1)
-            return peaks[doubtful], peaks[~doubtful], scan(search, mirror, _FALSE_OVERLAP)
+            return peaks[doubtful], peaks[~doubtful], scan(search, mirror, _FALSE_OVERLAP, depth)
 
         tiles = [tile for tile in self.tiles if tile.fold == fold and tile.free_area]
         for tile, (doubtful, *both) in zip(tiles, each(look, tiles), strict=True):
@@ -94,7 +106,14 @@ class Workshop:
                 source = tile.source, is_mirrored
                 evidence.clutter.setdefault(source, []).append(peaks)
                 evidence.areas[source] = evidence.areas.get(source, 0) + tile.free_area
-        return group, evidence
+        return evidence
+
+    def run_cost(self, group: Group) -> float:
+        """Roughly what a frame would cost with `group`, to compare it with others."""
+        tiles = [tile for tile in self.tiles if tile.free_area]
+        some = [tiles[i] for i in spread(np.arange(len(tiles)), 4)]
+        screening = generous_screening(group)
+        return frame_cost_ns(group, turn_filters(group), screening, some, DEFAULT_FRAME_SHAPE)
 
     def _usable(self, fold: int | None) -> np.ndarray:
         return self.family.folds != fold
@@ -110,12 +129,8 @@ class Workshop:
         stack, clutter = self._stack(recipe, choices.window), self._clutter(recipe, choices.window)
         views = self._split(recipe, choices.window, choices.partitions, fold)
         group = design_group(self.family, stack, views, clutter, choices)
-        search = _search(group)
-        tiles = [view for t in self.tiles if t.fold != fold for view in (t, t.flipped(0))]
-        scans = each(lambda tile: (tile, scan(search, tile, _MINED_OVERLAP)), tiles)
-
-        if fold is None:  # no probe is new to this group, so a fold's group sets the level
-            level = self._draft(choices, 0).suspect_score
+        if fold is None:  # no probe is new to this group, so a fold's group sets the levels
+            scores = self._draft(choices, 0).target_scores
         else:
             probes = [probe for probe in self.probes(fold) if probe.is_target]
             posed = _search(self._posed(group))
@@ -123,10 +138,19 @@ class Workshop:
                 lambda i: sight(posed, probes[i], rivals=False).own["score"],
                 spread(np.arange(len(probes)), 60),
             )
-            real = join([peaks for tile, peaks in scans if tile.pieces])
-            level = suspect_score(np.array([s.max() for s in own if len(s)]), real["score"])
+            scores = np.array([found.max() for found in own if len(found)] or [1.0])
+        # Until it is calibrated, a group verifies whatever comes near the weaker targets.
+        min_score = 0.85 * float(np.percentile(scores, 5))
+        group = group.with_settings(decision=Decision(correntropy_weight=0.5, min_score=min_score))
+
+        search = _search(group)
+        tiles = [view for t in self.tiles if t.fold != fold for view in (t, t.flipped(0))]
+        scans = each(lambda tile: (tile, scan(search, tile, _MINED_OVERLAP)), tiles)
+        level = suspect_score(
+            scores, join([peaks for tile, peaks in scans if tile.pieces])["score"]
+        )
         mined = hard_negatives(scans, stack, group.settings.scales, level)
-        return _Draft(group, views, mined, level)
+        return _Draft(group, views, mined, scores, level)
 
 
 def _without_verifier(choices: Choices) -> Choices:
