@@ -2,8 +2,7 @@
 FROM python:3.11-slim AS build
 # "[ray]" for a Ray cluster.
 ARG EXTRAS=""
-COPY pyproject.toml README.md /source/
-COPY streamdet /source/streamdet
+COPY . /source
 RUN python -m venv /opt/streamdet \
     && /opt/streamdet/bin/pip install --no-cache-dir "/source${EXTRAS}"
 

@@ -72,9 +72,9 @@ def connect(address: str, local_cpus: int) -> ExitStack:
             else:
                 _join(address)
         except (OSError, RuntimeError, ValueError) as error:
+            advice = "\nHas this machine joined it? Run: ray start --address HEAD:6379 --num-cpus 0"
             raise InputError(
-                f"cannot use the Ray cluster at {address!r}: {error}. Check the address, and that "
-                "this machine has joined it: ray start --address HEAD:6379 --num-cpus 0"
+                f"cannot use the Ray cluster at {address!r}: {error}{advice * (address != 'local')}"
             ) from error
         stack.callback(_leave)
         return stack.pop_all()

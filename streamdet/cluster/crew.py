@@ -31,7 +31,8 @@ from streamdet.errors import InputError
 
 DEPTH = 2  # one frame in work, and the next on its way
 # A node that loses power closes no connection, and Ray takes up to a minute to give it up.
-PING_AFTER_S = 0.25
+PING_AFTER_S = 0.25  # on one frame
+PING_EVERY_S = 2.0  # in any case, so that an idle worker's death costs no frame
 SILENT_AFTER_S = 2.0
 RETRY_AFTER_S = 5.0  # after a worker that could not start
 _TURN_S = 0.1
@@ -63,6 +64,7 @@ class _Member:
     calls: list[_Call] = field(default_factory=list)
     loading: bool = False
     doubted: bool = True
+    answered_at: float = 0.0
     pinged_at: float | None = None  # set while a ping is unanswered
 
     @property
@@ -152,11 +154,10 @@ class Crew:
                 serving = [keys <= member.plans for member in self._members if member.serving]
                 return self.closed or (all(serving) and bool(serving or not first))
 
-            def failed() -> bool:  # at the start, one sound node is enough
-                hopeful = any(member.loading for member in self._members)
-                return self._failure is not None and not (first and hopeful)
-
-            while not self._changed.wait_for(lambda: loaded() or failed(), 30):
+            # At the start one sound node is enough, and it may be slower than one that fails.
+            while not self._changed.wait_for(lambda: loaded() or (self._failure and not first), 30):
+                if self._failure and not any(member.loading for member in self._members):
+                    break
                 log.warning("cluster: waiting for a worker; does `ray status` show a free CPU?")
             if not loaded():
                 raise InputError(f"cluster: {self._failure}")
@@ -262,19 +263,19 @@ class Crew:
                 self._load(member, plans)
 
     def _watch(self, member: _Member) -> None:
-        now, ping, lost = time.monotonic(), False, []
+        now, ping, silent, lost = time.monotonic(), False, False, []
         with self._changed:
             if member.pinged_at is None:
                 slow = any(now - call.sent_at > PING_AFTER_S for call in member.calls)
-                if ping := member.doubted or slow:
+                if ping := member.doubted or slow or now - member.answered_at > PING_EVERY_S:
                     member.pinged_at = now
-            elif member.calls and now - member.pinged_at > SILENT_AFTER_S:
-                lost = self._give_up(member)
+            elif (member.calls or member.serving) and now - member.pinged_at > SILENT_AFTER_S:
+                silent, lost = True, self._give_up(member)
         if ping:
             _when_done(member.actor.ping.remote(), partial(self._pinged, member))
         for call in lost:
             call.reply(None)
-        if lost:
+        if silent:
             self._throttle.warn("silent", lambda: f"cluster: node {str(member.node)[:8]} is silent")
 
     def _pinged(self, member: _Member, done: Future) -> None:
@@ -287,6 +288,7 @@ class Crew:
             return
         with self._changed:
             member.node, member.doubted, member.pinged_at = node, False, None
+            member.answered_at = time.monotonic()
             self._changed.notify_all()
 
     def _load(self, member: _Member, plans: dict[bytes, Plan]) -> None:

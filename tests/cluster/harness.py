@@ -71,9 +71,12 @@ class Node:
     def processes(self):
         return [self._process, *self._process.children(recursive=True)] if self.running else []
 
-    def has_worker(self):
-        with suppress(psutil.NoSuchProcess):
-            return any(process.name().startswith("ray::Worker") for process in self.processes())
+    def workers(self):
+        found = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                found += [process] * process.name().startswith("ray::Worker")
+        return found
 
     def signal(self, number):
         for process in self.processes():

@@ -72,6 +72,16 @@ def test_block_retries_the_frames_of_a_killed_node(cluster, start_daemon):
     assert daemon.accounts(300) == (300, {})
 
 
+def test_an_idle_worker_that_dies_is_replaced_before_a_frame_needs_it(cluster, start_daemon):
+    daemon = start_daemon()
+    for worker in cluster.nodes[-1].workers():
+        worker.kill()
+    daemon.wait_for(lambda: "lost a worker" in daemon.log)
+    daemon.wait_metric("workers", 2)
+    send(daemon.publisher(), 20)
+    assert daemon.accounts(20) == (20, {})
+
+
 def test_detect_outlives_a_node(cluster, bank_path, tmp_path):
     np.save(tmp_path / "frames.npy", np.stack([FRAME] * 1000))
     command = [sys.executable, "-m", "streamdet", "detect", bank_path, tmp_path / "frames.npy"]
@@ -81,7 +91,7 @@ def test_detect_outlives_a_node(cluster, bank_path, tmp_path):
         try:
             # The full pipe holds the search back until both nodes have a worker.
             first = os.read(process.stdout.fileno(), 1)
-            wait_until(cluster.nodes[-1].has_worker, "a worker on the second node")
+            wait_until(cluster.nodes[-1].workers, "a worker on the second node")
             cluster.nodes[-1].kill()
             served = commands.results(first + process.communicate(timeout=DEADLINE_S)[0])
         finally:
