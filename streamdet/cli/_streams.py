@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TextIO, TypeVar
 
 import typer
 
@@ -36,14 +36,15 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def print_line(line: bytes) -> None:
+def print_line(line: bytes, stdout: TextIO | None = None) -> None:
     """Write a result at once. End quietly if its reader, such as `head`, has gone."""
+    stdout = stdout or sys.stdout
     try:
-        sys.stdout.buffer.write(line + b"\n")
-        sys.stdout.buffer.flush()
+        stdout.buffer.write(line + b"\n")
+        stdout.buffer.flush()
     except OSError as error:
         # Python would try the same bytes again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
         if isinstance(error, BrokenPipeError):
             raise typer.Exit from None
         raise InputError(f"the results cannot be written: {error.strerror}") from None

@@ -1,6 +1,7 @@
 """`streamdet detect`"""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -71,7 +72,8 @@ def detect(
     faults = Faults()
     files = list_files(inputs, faults)
     threads = workers if workers and not ray else usable_cores()
+    stdout = sys.stdout  # joining a cluster points `sys.stdout` at standard error
     with cluster_search(ray, workers, batch) if ray else nullcontext() as search:
         for result in search_files(batch, files, faults, threads, overlay, search):
-            print_line(result_json(result))
+            print_line(result_json(result), stdout)
     faults.check()

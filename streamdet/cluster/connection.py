@@ -6,8 +6,9 @@ import re
 import secrets
 import site
 import socket
+import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,6 +66,8 @@ def connect(address: str, local_cpus: int) -> ExitStack:
     for name, value in _DRIVER_SETTINGS.items():
         os.environ.setdefault(name, value)
     with ExitStack() as stack:
+        # Ray prints news of the cluster there, whatever it is told, and results must stand alone.
+        stack.enter_context(redirect_stdout(sys.stderr))
         try:
             if address == "local":
                 home = TemporaryDirectory(prefix="streamdet-", ignore_cleanup_errors=True)

@@ -98,6 +98,8 @@ class Cluster:
         port = free_port()
         self.address = f"127.0.0.2:{port}"
         self.env = private_settings(self.folder)
+        # Or the head would take 20 s to give up a killed node.
+        self.env |= {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "300"}
         self.nodes = []
         try:
             self._start("--head", f"--port={port}", "--include-dashboard=false", cpus=cpus)

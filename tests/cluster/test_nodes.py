@@ -85,14 +85,18 @@ def test_an_idle_worker_that_dies_is_replaced_before_a_frame_needs_it(cluster, s
 def test_detect_outlives_a_node(cluster, bank_path, tmp_path):
     np.save(tmp_path / "frames.npy", np.stack([FRAME] * 1000))
     command = [sys.executable, "-m", "streamdet", "detect", bank_path, tmp_path / "frames.npy"]
-    with subprocess.Popen(
-        [*command, "--ray", cluster.address], env=os.environ | cluster.env, stdout=subprocess.PIPE
-    ) as process:
+    command += ["--ray", cluster.address]
+    log_path, env = tmp_path / "log", os.environ | cluster.env
+    with (
+        log_path.open("wb") as log,
+        subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         try:
             # The full pipe holds the search back until both nodes have a worker.
             first = os.read(process.stdout.fileno(), 1)
             wait_until(cluster.nodes[-1].workers, "a worker on the second node")
             cluster.nodes[-1].kill()
+            wait_until(lambda: "(raylet)" in log_path.read_text(), "Ray's news, on standard error")
             served = commands.results(first + process.communicate(timeout=DEADLINE_S)[0])
         finally:
             process.kill()
