@@ -114,7 +114,8 @@ class Group:
             (self.filters, (count, channels, rows, cols), np.float32),
             (self.masks, (count, rows, cols), np.bool_),
         ]
-        if self.levels is not None or self.verifiers is not None:
+        weighed = self.settings.decision.correntropy_weight
+        if weighed or self.levels is not None or self.verifiers is not None:
             if self.levels is None or self.verifiers is None or not self.levels.size:
                 raise InputError("its verifiers are incomplete")
             terms, levels = self.levels.shape

@@ -3,8 +3,6 @@
 import json
 import os
 import uuid
-import zipfile
-import zlib
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -56,10 +54,10 @@ def read(source: Path | BinaryIO, name: str) -> Bank:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"manifest key {'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        cause = "it is cut short, damaged, or not a bank"
-    except (KeyError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+    except InputError as error:
         cause = str(error)
+    except Exception as error:  # zipfile and numpy have a dozen ways to say this
+        cause = f"it is cut short, damaged, or not a bank ({error})"
     raise InputError(f"{name}: cannot load the bank: {cause}. `streamdet train` writes banks.")
 
 

@@ -36,3 +36,41 @@ def examples(labels=LABELS, count=8):
         objects = [(label, 10 + 45 * k + i, 15 + 9 * i) for k, label in enumerate(labels)]
         boxes = tuple(Box(label, left, top, COLS, ROWS) for label, left, top in objects)
         yield Example(f"{i}.png", scene(objects, seed=1000 + i), boxes)
+
+
+# Settings that spare a test the search for them.
+QUICK = {
+    "features": "intensity",
+    "cell": 1,
+    "window": 1.0,
+    "partitions": 1,
+    "gamma": 1.0,
+    "delta": 1000.0,
+    "sigma": 1.4,
+    "loading": 3.0,
+}
+
+
+def paste(frame, picture, x, y, angle=0.0, scale=1.0, alpha=None):
+    """Blend `picture` into the float `frame`, centred at (x, y), turned counter-clockwise."""
+    rows, cols = picture.shape[:2]
+    centre = (cols - 1) / 2, (rows - 1) / 2
+    pose = cv2.getRotationMatrix2D(centre, angle, scale)
+    pose[:, 2] += x - centre[0], y - centre[1]
+    size = frame.shape[1::-1]
+    cover = cv2.warpAffine(np.ones((rows, cols)) if alpha is None else alpha, pose, size)
+    moved = cv2.warpAffine(picture.astype(float), pose, size, borderMode=cv2.BORDER_REPLICATE)
+    frame += (moved - frame) * (cover[..., None] if frame.ndim == 3 else cover)
+    return frame
+
+
+def places(detections):
+    """(label, x, y) to the nearest half pixel, in a fixed order."""
+    return sorted((d.label, round(2 * d.x) / 2, round(2 * d.y) / 2) for d in detections)
+
+
+def centres(objects):
+    """What `places` should give for the (label, left, top) planted by `scene`."""
+    return sorted(
+        (name, left + (COLS - 1) / 2, top + (ROWS - 1) / 2) for name, left, top in objects
+    )

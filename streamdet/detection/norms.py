@@ -6,6 +6,19 @@ from streamdet.detection.compiled import kernel
 from streamdet.detection.windows import is_flat
 
 
+_STAIRS = 14  # steps along a mask's longer side; each costs the screen a pass over the frame
+
+
+def _blocky(mask: np.ndarray, side: int) -> np.ndarray:
+    """Each block of `side` cells takes its own mean."""
+    for axis, length in enumerate(mask.shape):
+        starts = np.arange(0, length, side)
+        sizes = np.diff(starts, append=length)
+        means = np.add.reduceat(mask, starts, axis) / np.expand_dims(sizes, 1 - axis)
+        mask = means.repeat(sizes, axis)
+    return mask
+
+
 def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Split the filters into the fewest runs (sectors) in which one mask can stand for all.
 
@@ -13,9 +26,11 @@ def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows of (sector, row, col, weight): the sum under a mask is that weighted sum of an integral
     image. A rectangle has four such corners.
     """
+    side = -(-max(masks.shape[1:]) // _STAIRS)
     for count in (1, 2, 4, 8, 16):
         runs = np.array_split(masks, min(count, len(masks)))
-        shared = [run.mean(axis=0) > 0.3 * run.mean(axis=0).max() for run in runs]
+        means = [_blocky(run.mean(axis=0), side) for run in runs]
+        shared = [mean > 0.3 * mean.max() for mean in means]
         agreement = min(
             (np.minimum(run, mask).sum((1, 2)) / np.maximum(run, mask).sum((1, 2)).clip(1)).min()
             for run, mask in zip(runs, shared, strict=True)
@@ -103,19 +118,21 @@ def window_gains(
     gains = np.empty((corners[-1, 0] + 1, down, across), np.float32)
     sums, squares = np.empty(across), np.empty(across)
     rounding = 1e-15 * totals[1, -1, -1]  # what the integral image cannot resolve
+    stop = 0
     for sector in range(gains.shape[0]):
+        start, count = stop, 0.0
+        while stop < len(corners) and corners[stop, 0] == sector:
+            count += corners[stop, 1] * corners[stop, 2] * corners[stop, 3] * per_block
+            stop += 1
         for y in range(down):
             sums[:] = 0
             squares[:] = 0
-            count = 0.0
-            for i in range(len(corners)):
-                if corners[i, 0] == sector:
-                    r, c, weight = corners[i, 1], corners[i, 2], float(corners[i, 3])
-                    count += weight * r * c * per_block
-                    first, second = totals[0, y + r, c:], totals[1, y + r, c:]
-                    for x in range(across):
-                        sums[x] += weight * first[x]
-                        squares[x] += weight * second[x]
+            for i in range(start, stop):
+                r, c, weight = y + corners[i, 1], corners[i, 2], float(corners[i, 3])
+                first, second = totals[0, r, c:], totals[1, r, c:]
+                for x in range(across):
+                    sums[x] += weight * first[x]
+                    squares[x] += weight * second[x]
             for x in range(across):
                 mean = sums[x] * (1 / count)
                 energy = squares[x] - mean * sums[x]

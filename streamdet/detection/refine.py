@@ -17,7 +17,7 @@ from streamdet.detection.peaks import PEAK
 from streamdet.detection.poses import TurnedFilters, neighbours
 from streamdet.detection.windows import is_flat
 
-RIVALS = 4  # partitions per candidate that go on to the verifier
+RIVALS = 6  # partitions per candidate that go on to the verifier
 _RIVAL_SCORE = 0.8  # of the candidate's best
 _LEAST_PRESENT = 0.4  # of a window; with less, a few cells could match by chance
 # After a few filters, a candidate must be near the floor, and nearer with each that is tried.
@@ -130,14 +130,15 @@ def _moments(
     for i in range(mask.size):
         area += mask[i]
         total += mask[i] * values[i]
+        energy += mask[i] * values[i] * values[i]
     count = dot(mask, present) if missing else area
     mean = total / max(count, np.float32(1))
-    if missing:
+    energy -= mean * total
+    if energy < 0.1 * mean * total:  # that difference has lost too many digits
+        energy = np.float32(0)
         for i in range(mask.size):
-            energy += mask[i] * present[i] * (values[i] - mean) * (values[i] - mean)
-    else:
-        for i in range(mask.size):
-            energy += mask[i] * (values[i] - mean) * (values[i] - mean)
+            weight = mask[i] * present[i] if missing else mask[i]
+            energy += weight * (values[i] - mean) * (values[i] - mean)
     if count < _LEAST_PRESENT * area or is_flat(float(energy), float(mean) + level, float(count)):
         return float(mean), 0.0
     return float(mean), 1 / np.sqrt(float(energy))

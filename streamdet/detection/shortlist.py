@@ -152,6 +152,7 @@ def shortlist(
         for i in range(side):  # a slope that runs off the rim has its top at the rim's foot
             for r, c in ((0, i), (side - 1, i), (i, 0), (i, side - 1)):
                 best[r, c] = min(best[r, c], 1e-9)
+        highest = float(largest(best.ravel()))
         for _ in range(3):  # the best few tops
             row = col = -1
             for r in range(1, side - 1):

@@ -94,6 +94,8 @@ class Scored:
             )
             if len(self.found) and len(self._negatives):
                 self.weights = _fuse(self.found, self._negatives)
+        if np.isnan(self.found["correntropy"]).all():
+            self.weights[1] = 0
         self.found, self.own = _leaders([s.own for s in sightings], self.weights)
         self.mistaken = _leaders([s.mistaken for s in sightings], self.weights)[1]
         self.confusers = _leaders(evidence.confusers, self.weights)[1]
@@ -109,9 +111,9 @@ class Scored:
 
     @property
     def loss(self) -> float:
-        """The share of targets that lose to clutter or to another label, counting near things.
+        """The share of targets that lose to clutter or to another label, plus the near things.
 
-        A count of errors would be zero for most good choices, and so could not rank them. Poor
+        Errors alone would be zero for most good choices, and so could not rank them. Poor
         rejection of unknown objects and a large aspect error add to it.
         """
         if len(self.found) <= len(self.own) / 2:
@@ -123,11 +125,10 @@ class Scored:
         )
         unknown = tail_level(self.mistaken, 0.05 * len(self.mistaken))
         softness = 0.1 * max(float(np.median(self.own) - np.median(ground)), 1e-3)
-        missed, unsure = (
-            float(expit((rival - self.own) / softness).mean())
-            for rival in (np.maximum(self.mistaken, level), unknown)
-        )
-        return missed + 0.2 * unsure + (self.aspect_error or 0) / 300
+        rival = np.maximum(self.mistaken, level)
+        missed, unsure = (expit((z - self.own) / softness).mean() for z in (rival, unknown))
+        errors = (self.own <= rival).mean()
+        return float(errors + missed + 0.2 * unsure + (self.aspect_error or 0) / 300)
 
     def calibrate(self, rate: float, frame_area: float, searched: float = 0.0) -> "Calibration":
         """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels.

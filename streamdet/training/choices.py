@@ -43,4 +43,6 @@ def checked_pins(pins: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{first['loc'][0]} = {first['input']!r}: {first['msg']}") from None
     if choices.filter not in FILTER_NAMES:
         raise InputError(f"filter = {choices.filter!r}: choose from {', '.join(FILTER_NAMES)}")
+    if choices.cell & (choices.cell - 1):
+        raise InputError(f"cell = {choices.cell}: choose a power of two")
     return {name: getattr(choices, name) for name in pins}

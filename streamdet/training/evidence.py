@@ -74,7 +74,9 @@ def at_target(peaks: np.ndarray, probe: Probe) -> np.ndarray:
 
 def sight(search: GroupSearch, probe: Probe, rivals: bool = True) -> Sighting:
     picture, partitions = probe.picture(), search.group.settings.partitions
-    peaks = search.find(picture, keep=round(probe.area_in_boxes * 1.2))
+    floor = 0.75 * search.group.settings.decision.min_score
+    peaks = search.find(picture, floor, round(probe.area_in_boxes * 1.2) if rivals else 2)
+    peaks = peaks[peaks["score"] >= floor]
     near = at_target(peaks, probe)
     named = np.array([partitions[p].label == probe.label for p in peaks["partition"]], bool)
     mistaken = peaks[near & ~named]

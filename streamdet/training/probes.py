@@ -92,6 +92,7 @@ def _probe(
         image = _distort(image, backdrop, contrast, family.size * scale / unit, rng)
     # A frame's exposure follows all that is in it, so features must not lean on a chip's own.
     image *= np.float32(2 ** rng.uniform(-1, 1))
+    image = image.astype(np.float32, copy=False)
     return Probe(image, unit, chip.box.label, i < family.targets, family.aspects[i], box)
 
 

@@ -21,6 +21,8 @@ class Stack:
         self.recipe = recipe
         sides = (family.height, family.width)
         self.rows, self.cols = (max(3, round(side * window / recipe.cell)) for side in sides)
+        if recipe.cell > max(sides) / 3:
+            raise InputError(f"cell = {recipe.cell} is over a third of the box; pin a smaller one")
         if max(self.rows, self.cols) > MAX_WINDOW:
             raise InputError(f"cell = {recipe.cell} gives a window of over {MAX_WINDOW} cells")
         # A window of the same parity as the box has its centre, with no interpolation.

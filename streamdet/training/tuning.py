@@ -17,11 +17,11 @@ _PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
 _WINDOWS = (0.6, 0.75, 1.0, 1.25)
 _DELTAS = (0.2, 1.0, 8.0, MATCHED)
 _MOST_FILTERS = 3000  # over all classes and angles
-_ENOUGH_PROBES = 500  # held-out targets, after which another fold changes little
+_ENOUGH_PROBES = 1000  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
 # Settings are ranked by (loss + floor) · run time ^ power. So equal losses go to the cheaper, and
-# twice the run time must buy an eighth off the loss, unless the loss is next to nothing already.
-_LOSS_FLOOR, _COST_POWER = 0.004, 0.2
+# twice the run time must buy a tenth off the loss, unless the loss is next to nothing already.
+_LOSS_FLOOR, _COST_POWER = 0.004, 0.15
 STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
 _LADDERS = ("window", "partitions", "delta")
 
@@ -124,7 +124,7 @@ def tune(
         for count in range(1, folds + 1):
             luck = FOLDS / (count * family.targets)  # one example more or less
             lead = min(rank(choices, count, luck) for choices in runners)
-            runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.5 * lead]
+            runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.35 * lead]
         # The settings in hand stay, unless the difference is more than chance.
         return min(runners, key=lambda c: rank(c, folds) * (0.95 if c == best else 1))
 

@@ -64,7 +64,7 @@ class VerifierDesign:
         root = np.sqrt(halves / self.spectrum).astype(np.float32)
         spectra *= root
         rows = spectra.reshape(len(spectra), len(windows), -1).view(np.float32)
-        gram = np.sum([term @ term.T for term in rows], axis=0, dtype=np.float64)
+        gram = np.array([term @ term.T for term in rows], np.float64).sum(axis=0)
         gram += np.eye(len(gram)) * (RIDGE * gram.diagonal().mean() + 1e-9)
         weights = np.linalg.solve(gram, wanted).astype(np.float32)
         mixed = (weights @ rows).view(np.complex64).reshape(len(spectra), *spectra.shape[2:])

@@ -64,12 +64,13 @@ class Workshop:
 
     def fit(self, choices: Choices, fold: int | None) -> Group:
         """Train on everything outside `fold`."""
-        draft = self._draft(_without_verifier(choices), fold)
+        draft = self._draft(_before_verifier(choices), fold)
         group = draft.group
         if choices.verifier:
             stack = self._stack(group.settings.recipe, choices.window)
             shared = (self.family, stack, draft.views, self._usable(fold), draft.mined, choices)
-            group = with_verifiers(group, *shared)
+            decision = group.settings.decision.model_copy(update={"correntropy_weight": 0.5})
+            group = with_verifiers(group, *shared).with_settings(decision=decision)
         return self._posed(group)
 
     def examine(self, choices: Choices, fold: int) -> tuple[Group, Evidence]:
@@ -81,7 +82,7 @@ class Workshop:
                 lambda p: search.find(p.picture(), keep=2), (p for p in probes if not p.is_target)
             ),
         )
-        evidence.suspect_score = self._draft(_without_verifier(choices), fold).suspect_score
+        evidence.suspect_score = self._draft(_before_verifier(choices), fold).suspect_score
         return group, self.survey(group, fold, evidence)
 
     def survey(
@@ -136,15 +137,19 @@ class Workshop:
             posed = _search(self._posed(group))
             own = each(
                 lambda i: sight(posed, probes[i], rivals=False).own["score"],
-                spread(np.arange(len(probes)), 60),
+                spread(np.arange(len(probes)), 60 if self.family.can_hold_out else 15),
             )
             scores = np.array([found.max() for found in own if len(found)] or [1.0])
         # Until it is calibrated, a group verifies whatever comes near the weaker targets.
         min_score = 0.85 * float(np.percentile(scores, 5))
-        group = group.with_settings(decision=Decision(correntropy_weight=0.5, min_score=min_score))
+        group = group.with_settings(decision=Decision(min_score=min_score))
 
         search = _search(group)
-        tiles = [view for t in self.tiles if t.fold != fold for view in (t, t.flipped(0))]
+        tiles = [tile for tile in self.tiles if tile.fold != fold]
+        if choices.verifier:
+            tiles += [tile.flipped(0) for tile in tiles]
+        else:  # only suspects are looked for
+            tiles = [tile for tile in tiles if tile.source != MADE_UP]
         scans = each(lambda tile: (tile, scan(search, tile, _MINED_OVERLAP)), tiles)
         level = suspect_score(
             scores, join([peaks for tile, peaks in scans if tile.pieces])["score"]
@@ -153,9 +158,9 @@ class Workshop:
         return _Draft(group, views, mined, scores, level)
 
 
-def _without_verifier(choices: Choices) -> Choices:
+def _before_verifier(choices: Choices) -> Choices:
     default = Choices()
-    return choices.but(verifier=False, sigma=default.sigma, loading=default.loading)
+    return choices.but(sigma=default.sigma, loading=default.loading)
 
 
 def _search(group: Group) -> GroupSearch:

@@ -1,0 +1,86 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamdet import Bank, Detector, InputError
+from tests import scenes
+
+OBJECTS = [("alpha", 11, 70), ("beta", 97, 22)]
+
+
+def edited(bank, change):
+    with np.load(io.BytesIO(bank.to_bytes())) as file:
+        arrays = dict(file)
+    manifest = json.loads(arrays["manifest"].tobytes())
+    change(manifest, arrays)
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), "u1")
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+def test_a_saved_bank_detects_the_same(bank, bank_path):
+    loaded, frame = Bank.load(str(bank_path)), scenes.scene(OBJECTS)
+    assert loaded.content_hash == bank.content_hash
+    assert Detector(loaded).detect(frame) == Detector(bank).detect(frame)
+    assert [path.name for path in bank_path.parent.glob(".*")] == []
+
+
+def test_format_version_1_opens_whole():
+    bank = Bank.load(Path(__file__).parent / "fixtures" / "bank-v1.npz")
+    found = Detector(bank).detect(scenes.scene(OBJECTS))
+    assert scenes.places(found) == scenes.centres(OBJECTS)
+    assert min(d.correntropy for d in found) > 0.5
+    assert bank.report["groups"][0]["labels"] == {"alpha": 8, "beta": 8}
+
+
+def test_a_failed_write_leaves_the_old_bank(bank, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "bank.npz").write_bytes(b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        bank.save(path)
+    assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_damage_anywhere_is_an_error_or_harmless(bank):
+    data, rng = bank.to_bytes(), np.random.default_rng(0)
+    for cut in (0, 3, 100, len(data) // 2, len(data) - 1):
+        with pytest.raises(InputError, match="cannot load"):
+            Bank.from_bytes(data[:cut])
+    for at in [*range(0, 200, 3), *rng.integers(len(data), size=50), *range(-400, 0, 3)]:
+        damaged = bytearray(data)
+        damaged[at] ^= 0x55
+        try:
+            loaded = Bank.from_bytes(bytes(damaged))
+        except InputError:
+            continue
+        assert loaded.content_hash == bank.content_hash
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m, a: m.update(version=2), "version is 2; upgrade"),
+        (lambda m, a: m.update(threshold=7), "threshold"),
+        (lambda m, a: m["groups"][0]["partitions"].pop(), "should hold"),
+        (lambda m, a: m["groups"][0]["screening"].update(reduce=0), "screening.reduce"),
+        (lambda m, a: a.pop("0/levels"), "incomplete"),
+        (lambda m, a: [a.pop("0/levels"), a.pop("0/verifiers")], "incomplete"),
+        (lambda m, a: a.update({"0/masks": a["0/masks"][:, 1:]}), "should hold"),
+        (lambda m, a: a["0/filters"].fill(np.nan), "finite"),
+        (lambda m, a: a.update({"0/filters": np.array([print], object)}), "pickle"),
+    ],
+)
+def test_an_inconsistent_bank_is_refused(bank, change, message):
+    with pytest.raises(InputError, match=message):
+        Bank.from_bytes(edited(bank, change))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.npz.*No such file"):
+        Bank.load(tmp_path / "absent.npz")
