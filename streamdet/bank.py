@@ -70,6 +70,8 @@ class Decision(_Settings):
     bias: float = 0.0
     min_score: float = 0.0  # at the bank's threshold, a lower peak is not verified
     score_per_logit: float = Field(default=0.0, ge=0)  # how `min_score` follows another threshold
+    # The logit around which candidates get a second, wider look: the bank's threshold.
+    borderline: float | None = None
     overlap: float = Field(
         default=0.5, gt=0, le=1
     )  # intersection over union that suppresses a peak

@@ -14,10 +14,19 @@ import pyfftw
 F = TypeVar("F", bound=Callable)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     # Sums may be reordered, but NaN and infinity keep their meaning.
     fast = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(F, numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")(function))
+    jit = numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy", **options)
+    return cast(F, jit(function))
+
+
+def leaf(function: F) -> F:
+    """A kernel that makes no array, and so need not count references to its slices.
+
+    Those counts are atomic, and cost more than the arithmetic of a short loop.
+    """
+    return kernel(function, _nrt=False)
 
 
 def in_whole_lines(rows: np.ndarray) -> np.ndarray:
@@ -35,7 +44,7 @@ def scratch(size: int) -> np.ndarray:
     return room[start : start + size]
 
 
-@kernel
+@leaf
 def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     """The inner product of `a` with the start of `b`."""
     total = np.float32(0)
@@ -44,7 +53,7 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@kernel
+@leaf
 def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """out = weights @ rows, six rows at a time to save loads and stores of `out`."""
     for k in range(out.size):
@@ -62,7 +71,7 @@ def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
             out[k] += a * rows[r, k]
 
 
-@kernel
+@leaf
 def largest(values: np.ndarray) -> np.float32:
     """The largest of some float32 values, or zero if none is positive."""
     ordered = values.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
@@ -70,6 +79,22 @@ def largest(values: np.ndarray) -> np.float32:
     for i in range(ordered.size):
         highest = max(highest, ordered[i])
     return np.int32(highest).view(np.float32)
+
+
+@leaf
+def sum_blocks(line: np.ndarray, size: int, out: np.ndarray) -> None:
+    """The sum of each run of `size` values. Only a constant stride vectorises."""
+    if size == 4:
+        for c in range(out.size):
+            out[c] = line[4 * c] + line[4 * c + 1] + line[4 * c + 2] + line[4 * c + 3]
+    elif size == 2:
+        for c in range(out.size):
+            out[c] = line[2 * c] + line[2 * c + 1]
+    else:
+        out[:] = 0
+        for i in range(size):
+            for c in range(out.size):
+                out[c] += line[np.uint64(size * c + i)]
 
 
 @kernel

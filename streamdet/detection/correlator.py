@@ -5,13 +5,15 @@ tiles: one as its real part and one as its imaginary part.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
+import pyfftw
 
-from streamdet.detection.compiled import combine, in_whole_lines, kernel, largest, scratch
+from streamdet.detection.compiled import combine, in_whole_lines, kernel, largest, leaf, scratch
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 
-_CACHE_BYTES = 2**19  # what a batch of tiles may take and stay in a core's own cache
+_CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
 
 
 class Correlator:
@@ -37,7 +39,10 @@ class Correlator:
 
     def warm_up(self) -> None:
         for size in self._sizes:
-            self._prepare(size)
+            # Tiles large enough to need slow planning go one at a time, or as a whole basis.
+            spectra = self._spectra_for(size)
+            inverse = transform(size, 1 if self._mixing is None else len(spectra), False)
+            inverse.plans(size - self._filters.shape[3] + 1)
 
     def tiling(self, rows: int, cols: int) -> tuple[float, int]:
         """The cheapest tile size for that many positions, after its cost in pixel transforms."""
@@ -59,41 +64,65 @@ class Correlator:
         """
         _, rows, cols = gains.shape
         size = self.tiling(rows, cols)[1]
-        spectra, forward, batches = self._prepare(size)
+        spectra = self._spectra_for(size)
         down, across = (size - side + 1 for side in self._filters.shape[2:])
         corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
         corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
+        every_pair = np.array(corners).reshape(-1, 2, 2)
         scores = np.zeros((rows, cols), np.float32)
-        for pair in zip(corners[::2], corners[1::2], strict=True):
-            _load(planes, pair, forward.values)
-            forward.plan.execute()
-            for first, inverse in batches:
-                _multiply(forward.values, spectra, first, inverse.values)
-                inverse.plan.execute()
-                place = (inverse.values, pair, down, across, gains, self._bounds, scores)
-                if self._mixing is None:
-                    _keep_best(*place, first)
-                else:
-                    _keep_best_mixed(*place, self._mixing, self._bound, max(floor, 0.0))
+        together = self._pairs_together(size)
+        for start in range(0, len(every_pair), together):
+            pairs = every_pair[start : start + together]
+            forward = transform(size, len(pairs) * len(planes), True)
+            (plan,) = forward.plans()
+            _load(planes, pairs, forward.values)
+            plan.execute()
+            if self._mixing is not None:
+                responses = _responses(forward, spectra, across)
+                mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
+                _keep_best_mixed(responses, pairs[0], down, across, gains, scores, *mix)
+                continue
+            batch = max(1, _tiles_in_cache(size) // len(pairs))
+            for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
+                highest = np.zeros((len(pairs), down, forward.values.shape[2]), np.float32)
+                for k in range(first, stop, batch):
+                    _raise(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
+                _keep_best(highest, pairs, across, gain, scores)
         return scores
 
-    def _prepare(self, size: int) -> tuple[np.ndarray, Transform, list[tuple[int, Transform]]]:
-        count, channels, rows, cols = self._filters.shape
-        forward = transform(size, channels, True)
+    def _pairs_together(self, size: int) -> int:
+        """A filter's spectrum comes from memory once for this many pairs. A basis stays cached."""
+        fit = _tiles_in_cache(size) // self._filters.shape[1]
+        return max(1, fit) if self._mixing is None else 1
+
+    def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:
-            spectra = np.empty((count, *forward.values.shape), np.float32)
+            count, channels, rows, cols = self._filters.shape
+            forward = transform(size, channels, True)
+            (plan,) = forward.plans()
+            spectra = pyfftw.empty_aligned((count, *forward.values.shape), np.float32, n=64)
             for spectrum, h in zip(spectra, self._filters, strict=True):
                 forward.values[:] = 0
                 forward.values[:, :rows, : 2 * cols : 2] = h / size**2
-                forward.plan.execute()
+                plan.execute()
                 spectrum[:] = forward.values
             self._spectra[size] = spectra
-        fit = max(1, _CACHE_BYTES // (8 * size * (size + ROW_PADDING)) // 2)
-        batch = fit if self._mixing is None else count
-        batches = [
-            (i, transform(size, min(batch, count - i), False)) for i in range(0, count, batch)
-        ]
-        return self._spectra[size], forward, batches
+        return self._spectra[size]
+
+
+def _tiles_in_cache(size: int) -> int:
+    return _CACHE_BYTES // (8 * size * (size + ROW_PADDING))
+
+
+def _responses(forward: Transform, spectra: np.ndarray, cols: int) -> np.ndarray:
+    """The first `cols` columns of each filter's correlation with each pair, in a shared buffer."""
+    count, channels, size, _ = spectra.shape
+    inverse = transform(size, count * len(forward.values) // channels, False)
+    plans = inverse.plans(cols)
+    _multiply(forward.values, spectra, inverse.values)
+    for plan in plans:
+        plan.execute()
+    return inverse.values
 
 
 def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,75 +150,75 @@ def _bounding_weights(mixing: np.ndarray) -> np.ndarray:
     return np.r_[mixing[0].max(), rest, mixing[0].min()].astype(np.float32)
 
 
-Pair = tuple[tuple[int, int], tuple[int, int]]
-
-
-@kernel
-def _load(planes: np.ndarray, pair: Pair, tiles: np.ndarray) -> None:
-    channels, size, _ = tiles.shape
+@leaf
+def _load(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None:
+    """`pairs` is (n, 2, 2): the first cell of each pair's real tile and imaginary tile."""
+    channels, size = planes.shape[0], tiles.shape[1]
     tiles[:] = 0
-    for part in range(2):
-        top, left = pair[part]
-        rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
-        level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
-        for k in range(channels):
-            for r in range(rows):
-                source, target = planes[k, top + r, left:], tiles[k, r, part:]
-                for c in range(cols):
-                    target[2 * c] = source[c] - level
+    for n in range(len(pairs)):
+        for part in range(2):
+            top, left = pairs[n, part, 0], pairs[n, part, 1]
+            rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
+            level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
+            for k in range(channels):
+                for r in range(rows):
+                    source, target = planes[k, top + r, left:], tiles[n * channels + k, r, part:]
+                    for c in range(cols):
+                        target[2 * c] = source[c] - level
 
 
 @kernel
-def _multiply(tiles: np.ndarray, spectra: np.ndarray, first: int, out: np.ndarray) -> None:
-    """out[i] = Σ over channels of tiles × conj(spectra[first + i])"""
-    for i in range(out.shape[0]):
+def _multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
+    """out[filter, pair] = Σ over channels of tiles[pair] × conj(spectra[filter])"""
+    count, channels = spectra.shape[:2]
+    pairs = len(tiles) // channels
+    for i in range(count * pairs):
         product = out[i].ravel()
-        for k in range(tiles.shape[0]):
-            a, b = tiles[k].ravel(), spectra[first + i, k].ravel()
+        for k in range(channels):
+            a, b = tiles[i % pairs * channels + k].ravel(), spectra[i // pairs, k].ravel()
             if k == 0:
                 for j in range(a.size // 2):
-                    product[2 * j] = a[2 * j] * b[2 * j] + a[2 * j + 1] * b[2 * j + 1]
-                    product[2 * j + 1] = a[2 * j + 1] * b[2 * j] - a[2 * j] * b[2 * j + 1]
+                    re, im, c, d = a[2 * j], a[2 * j + 1], b[2 * j], b[2 * j + 1]
+                    product[2 * j], product[2 * j + 1] = re * c + im * d, im * c - re * d
             else:
                 for j in range(a.size // 2):
-                    product[2 * j] += a[2 * j] * b[2 * j] + a[2 * j + 1] * b[2 * j + 1]
-                    product[2 * j + 1] += a[2 * j + 1] * b[2 * j] - a[2 * j] * b[2 * j + 1]
+                    re, im, c, d = a[2 * j], a[2 * j + 1], b[2 * j], b[2 * j + 1]
+                    product[2 * j] += re * c + im * d
+                    product[2 * j + 1] += im * c - re * d
 
 
 @kernel
+def _raise(highest: np.ndarray, responses: np.ndarray) -> None:
+    for i in range(len(responses)):
+        best, values = highest[i % len(highest)].ravel(), responses[i].ravel()
+        for j in range(best.size):
+            best[j] = values[j] if values[j] > best[j] else best[j]
+
+
+@leaf
 def _keep_best(
-    responses: np.ndarray,
-    pair: Pair,
-    down: int,
-    across: int,
-    gains: np.ndarray,
-    bounds: np.ndarray,
-    scores: np.ndarray,
-    first: int,
+    highest: np.ndarray, pairs: np.ndarray, across: int, gain: np.ndarray, scores: np.ndarray
 ) -> None:
-    for i in range(responses.shape[0]):
-        sector = 0
-        while bounds[sector + 1] <= first + i:
-            sector += 1
+    for n in range(len(pairs)):
         for part in range(2):
-            top, left = pair[part]
-            for r in range(min(down, scores.shape[0] - top)):
-                line, gain = responses[i, r, part:], gains[sector, top + r, left:]
+            top, left = pairs[n, part, 0], pairs[n, part, 1]
+            for r in range(min(highest.shape[1], scores.shape[0] - top)):
+                line, gains = highest[n, r, part:], gain[top + r, left:]
                 best = scores[top + r, left : left + across]
                 for c in range(best.size):
-                    score = line[2 * c] * gain[c]
+                    score = line[2 * c] * gains[c]
                     best[c] = score if score > best[c] else best[c]
 
 
 @kernel
 def _keep_best_mixed(
     responses: np.ndarray,
-    pair: Pair,
+    pair: np.ndarray,
     down: int,
     across: int,
     gains: np.ndarray,
-    bounds: np.ndarray,
     scores: np.ndarray,
+    bounds: np.ndarray,
     mixing: np.ndarray,
     bound: np.ndarray,
     floor: float,
@@ -199,7 +228,7 @@ def _keep_best_mixed(
     ceiling = np.empty(2 * across, np.float32)
     response = np.empty(rank, np.float32)
     mixed = scratch(count)
-    for r in range(min(down, scores.shape[0] - pair[0][0])):
+    for r in range(min(down, scores.shape[0] - pair[0, 0])):
         ceiling[:] = 0
         for i in range(1, rank):
             line, weight = responses[i, r], bound[i] * bound[i]
@@ -210,7 +239,7 @@ def _keep_best_mixed(
             shared = most if line[c] > 0 else least
             ceiling[c] = np.sqrt(ceiling[c]) + shared * line[c]
         for part in range(2):
-            y, left = pair[part][0] + r, pair[part][1]
+            y, left = pair[part, 0] + r, pair[part, 1]
             for c in range(min(across, scores.shape[1] - left) if y < scores.shape[0] else 0):
                 gain = gains[0, y, left + c]
                 for sector in range(1, gains.shape[0]):

@@ -51,6 +51,8 @@ class Detector:
         frame = np.random.default_rng(0).random((side, side), np.float32)
         frame[0, 0] = np.nan
         self.detect(frame, best=1)
+        for dtype in (np.uint8, np.uint16):
+            self.detect(np.arange(64, dtype=dtype).reshape(8, 8))
 
     def detect(
         self,

@@ -80,24 +80,24 @@ def _planes(image: np.ndarray, recipe: Recipe) -> np.ndarray:
     if recipe.kind == "gradient":
         return orientation_channels(image, recipe.pool)
     if recipe.kind == "root":
-        image = _lift(image, 0.0)
-        np.sqrt(image, out=image)
+        image = _lift(image, 0.0, True)
     elif recipe.kind == "log":
-        image = _lift(image, 0.5)
+        image = _lift(image, 0.5, False)
         np.log(image, out=image)
     elif recipe.kind == "contrast":
         detail = image - cv2.blur(image, (9, 9))
-        image = detail / np.sqrt(_lift(cv2.blur(detail * detail, (9, 9)), 0.05**2))
+        image = detail / _lift(cv2.blur(detail * detail, (9, 9)), 0.05**2, True)
     return image[None]
 
 
 @kernel
-def _lift(image: np.ndarray, amount: float) -> np.ndarray:
-    """max(image, 0) + amount, in one pass."""
+def _lift(image: np.ndarray, amount: float, root: bool) -> np.ndarray:
+    """max(image, 0) + amount, or its square root, in one pass."""
     out = np.empty_like(image)
-    for r in range(image.shape[0]):
-        for c in range(image.shape[1]):
-            out[r, c] = (image[r, c] if image[r, c] > 0 else np.float32(0)) + np.float32(amount)
+    source, target = image.ravel(), out.ravel()
+    for i in range(source.size):
+        value = (source[i] if source[i] > 0 else np.float32(0)) + np.float32(amount)
+        target[i] = np.sqrt(value) if root else value
     return out
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamdet.bank import ORIENTATIONS
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import kernel, sum_blocks
 
 # A channel answers to edges within 36° of its own direction, so two or three share each edge.
 _TUNING = 0.3
@@ -60,15 +60,7 @@ def orientation_channels(image: np.ndarray, pool: int) -> np.ndarray:
                     response = cos * doubled[0, x] + sin * doubled[1, x] - doubled[2, x]
                     sums[k, x] += response if response > 0 else np.float32(0)
         for k in range(ORIENTATIONS):
-            line, cells = sums[k], out[k, r]
-            if pool == 4:  # a constant stride vectorises
-                for c in range(cols):
-                    cells[c] = line[4 * c] + line[4 * c + 1] + line[4 * c + 2] + line[4 * c + 3]
-            else:
-                cells[:] = 0
-                for i in range(pool):
-                    for c in range(cols):
-                        cells[c] += line[pool * c + i]
+            sum_blocks(sums[k], pool, out[k, r])
 
     spare = np.empty((rows, cols + 2), np.float32)
     energy = np.full((rows, cols), _FAINT * pool * pool, np.float32)

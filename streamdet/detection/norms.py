@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import kernel, sum_blocks
 from streamdet.detection.windows import is_flat
 
 
@@ -57,7 +57,7 @@ def reduce_planes(
     coarse = np.empty((channels, down, across), np.float32)
     totals = np.zeros((2, down + 1, across + 1))
     sums, squares = np.empty(width), np.empty(width)
-    blocks = np.empty((2, cols))
+    blocks = np.empty((3, cols))  # sums and squares over all channels; sums of one
     last = -1
     for y in range(down):
         r = min(max(y - pad_rows, 0), rows - 1)
@@ -77,17 +77,15 @@ def reduce_planes(
                     value = np.float64(cells[x])
                     sums[x] += value
                     squares[x] += value * value
-            _sum_blocks(sums, reduce)
+            sum_blocks(sums, reduce, blocks[2])
             inner = line[pad_cols:]
             for c in range(cols):
-                inner[c] = sums[c] * (1 / (reduce * reduce))
-                blocks[0, c] += sums[c]
+                inner[c] = blocks[2, c] * (1 / (reduce * reduce))
+                blocks[0, c] += blocks[2, c]
             line[:pad_cols] = inner[0]
             inner[cols:] = inner[cols - 1]
         if r != last:
-            _sum_blocks(squares, reduce)
-            for c in range(cols):
-                blocks[1, c] = squares[c]
+            sum_blocks(squares, reduce, blocks[1])
         last = r
         total = energy = 0.0
         for x in range(across):
@@ -97,16 +95,6 @@ def reduce_planes(
             totals[0, y + 1, x + 1] = totals[0, y, x + 1] + total
             totals[1, y + 1, x + 1] = totals[1, y, x + 1] + energy
     return coarse, totals
-
-
-@kernel
-def _sum_blocks(line: np.ndarray, size: int) -> None:
-    """Move the sum of each run of `size` values to the front of `line`."""
-    for c in range(line.size // size if size > 1 else 0):
-        total = 0.0
-        for i in range(size):
-            total += line[np.uint64(c * size + i)]
-        line[c] = total
 
 
 @kernel

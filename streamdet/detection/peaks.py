@@ -25,6 +25,10 @@ PEAK = np.dtype(
         ("group", "i8"),
         ("level", "i8"),  # index into the group's scales
         ("partition", "i8"),
+        # The candidate that it came from, and the first cell of the window that it was scored in.
+        ("candidate", "i8"),
+        ("top", "i8"),
+        ("left", "i8"),
     ]
 )
 

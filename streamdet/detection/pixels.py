@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from streamdet.detection.compiled import kernel
 from streamdet.errors import InputError
 
 _SAMPLES = 2048
@@ -63,25 +64,32 @@ def normalise(
     The result is grey unless `colour` is asked for and the frame has it.
     """
     missing = None if invalid_value is None else frame == invalid_value
-    wide = frame.dtype.kind == "f" or frame.dtype.itemsize > 2
     if frame.ndim == 3 and not colour and frame.dtype in (np.uint8, np.uint16):
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
-    if wide:
+    if frame.dtype not in (np.uint8, np.uint16):
         if frame.dtype.kind == "f":
             missing = ~np.isfinite(frame) if missing is None else missing | ~np.isfinite(frame)
         # The pedestal comes off at the frame's own precision, before float32 can round it.
-        exact = np.float32 if frame.dtype == np.float32 else np.float64
+        exact = np.result_type(frame.dtype, np.float32)
         with np.errstate(all="ignore"):
             scaled = np.subtract(frame, exposure.dark, dtype=exact, order="C")
             scaled /= exposure.spread
         image = np.clip(scaled, -_LIMIT, _LIMIT, out=scaled).astype(np.float32, copy=False)
-    else:
-        image = frame.astype(np.float32, order="C")
-        image -= exposure.dark
-        image *= 1 / exposure.spread
+    else:  # what cameras give, so in one pass
+        pixels = np.ascontiguousarray(frame).view()
+        pixels.flags.writeable = False  # one compiled form serves both kinds of array
+        image = _rescale(pixels.ravel(), exposure.dark, 1 / exposure.spread).reshape(frame.shape)
     if image.ndim == 3 and not colour:
         image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     if missing is None or not missing.any():
         return image, False
     image[missing.any(axis=2) if missing.ndim == 3 else missing] = np.nan
     return image, True
+
+
+@kernel
+def _rescale(pixels: np.ndarray, dark: float, gain: float) -> np.ndarray:
+    out = np.empty(pixels.size, np.float32)
+    for i in range(pixels.size):
+        out[i] = (np.float32(pixels[i]) - np.float32(dark)) * np.float32(gain)
+    return out

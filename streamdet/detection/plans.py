@@ -1,7 +1,6 @@
 """FFTW plans, and the wisdom that makes them quick to build again."""
 
 import threading
-from typing import NamedTuple
 
 import numpy as np
 import pyfftw
@@ -11,33 +10,50 @@ TILE_SIZES = (32, 64, 128, 256, 512, 1024, 2048)
 # Spare columns keep the rows of a tile from falling into the same cache sets.
 ROW_PADDING = 4
 
-_local = threading.local()
+
+class Transform:
+    """In-place, unnormalised transforms of several square complex tiles.
+
+    `values` is (count, size, 2 · (size + ROW_PADDING)) float32: real, imaginary, real, ...
+    """
+
+    def __init__(self, size: int, count: int, forward: bool) -> None:
+        buffer = pyfftw.zeros_aligned((count, size, size + ROW_PADDING), np.complex64, n=64)
+        self.values = buffer.view(np.float32)
+        self._tiles = buffer[:, :, :size]
+        self._direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"
+        self._plans: dict[int, list[pyfftw.FFTW]] = {}
+
+    def plans(self, cols: int | None = None) -> list[pyfftw.FFTW]:
+        """To execute in turn, if only the first `cols` columns are wanted. Clears `values` if new."""
+        size = self._tiles.shape[1]
+        cols = size if cols is None or cols > 0.7 * size else -(-cols // 8) * 8
+        if cols not in self._plans:
+            steps = [(self._tiles, (2,)), (self._tiles[:, :, :cols], (1,))]
+            # FFTW has ready-made code up to 128 points, where measuring finds nothing better.
+            flags = ("FFTW_MEASURE" if size > 128 else "FFTW_ESTIMATE",)
+            self._plans[cols] = [
+                pyfftw.FFTW(tiles, tiles, axes=axes, direction=self._direction, flags=flags)
+                for tiles, axes in (steps if cols < size else [(self._tiles, (1, 2))])
+            ]
+            self.values[:] = 0
+        return self._plans[cols]
 
 
-class Transform(NamedTuple):
-    """An in-place, unnormalised transform of several square complex tiles."""
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.transforms: dict[tuple[int, int, bool], Transform] = {}
 
-    plan: pyfftw.FFTW
-    values: np.ndarray  # (count, size, 2 · (size + ROW_PADDING)) float32: real, imaginary, ...
+
+_local = _Local()
 
 
 def transform(size: int, count: int, forward: bool) -> Transform:
-    """This thread's own plan and buffer.
-
-    They outlive any one bank, so a reload destroys no plan under FFTW's planner lock.
-    """
-    cache = _local.__dict__
-    key = f"{size} {count} {forward}"
-    if key not in cache:
-        buffer = pyfftw.empty_aligned((count, size, size + ROW_PADDING), np.complex64, n=64)
-        tiles = buffer[:, :, :size]
-        # FFTW has ready-made code up to 128 points, where measuring finds nothing better.
-        effort = "FFTW_MEASURE" if size > 128 else "FFTW_ESTIMATE"
-        direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"
-        plan = pyfftw.FFTW(tiles, tiles, axes=(1, 2), direction=direction, flags=(effort,))
-        buffer[:] = 0
-        cache[key] = Transform(plan, buffer.view(np.float32))
-    return cache[key]
+    """This thread's own. It outlives any bank, so a reload destroys no plan under FFTW's lock."""
+    key = size, count, forward
+    if key not in _local.transforms:
+        _local.transforms[key] = Transform(*key)
+    return _local.transforms[key]
 
 
 def export_wisdom() -> bytes:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Group
-from streamdet.detection.compiled import dot, in_whole_lines, kernel, vertex
+from streamdet.detection.compiled import dot, in_whole_lines, kernel, leaf, vertex
 from streamdet.detection.peaks import PEAK
 from streamdet.detection.poses import TurnedFilters, neighbours
 from streamdet.detection.windows import is_flat
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 
 def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
     count, channels, rows, cols = turned.filters.shape
-    settings, reach = group.settings, max(5, reduce + reduce // 2 + 1)
+    settings, reach = group.settings, max(6, reduce + reduce // 2 + 1)
 
     def flat(windows: np.ndarray) -> np.ndarray:
         out = np.zeros((len(windows), rows, channels, cols + 2 * reach), np.float32)
@@ -87,7 +87,7 @@ class _Patch(NamedTuple):
     tops: np.ndarray  # (filters, 5): score, row, col, and the sub-cell offsets; NaN until climbed
 
 
-@kernel
+@leaf
 def _load(
     patch: _Patch, planes: np.ndarray, valid: np.ndarray, top: int, left: int, pitch: int
 ) -> None:
@@ -121,7 +121,7 @@ def _load(
     patch.tops[:, 0] = np.nan
 
 
-@kernel
+@leaf
 def _moments(
     mask: np.ndarray, values: np.ndarray, present: np.ndarray, level: float, missing: bool
 ) -> tuple[float, float]:
@@ -144,9 +144,12 @@ def _moments(
     return float(mean), 1 / np.sqrt(float(energy))
 
 
-@kernel
-def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
-    """Take filter `k` uphill from (r, c) in the patch, once a candidate; return its top score."""
+@leaf
+def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int, stride: int) -> float:
+    """Take filter `k` uphill from (r, c) in the patch, once a candidate; return its top score.
+
+    The first step is `stride` long, to get clear of the small tops that noise makes.
+    """
     if k < 0:
         return -np.inf
     values, present, state, moments, scores, tops = patch
@@ -159,7 +162,7 @@ def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
     while True:
         highest = 0
         for i in range(len(_STEPS)):
-            y, x = r + _STEPS[i][0], c + _STEPS[i][1]
+            y, x = r + stride * _STEPS[i][0], c + stride * _STEPS[i][1]
             if not (0 <= y < side and 0 <= x < side):
                 around[i] = -np.inf
                 continue
@@ -175,25 +178,26 @@ def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int) -> float:
                 scores[y, x] = min(product * moments[m, y, x, 1], 1)
             around[i] = scores[y, x]
             highest = i if around[i] > around[highest] else highest
-            if i == 4 and highest:  # only a top needs its diagonals, in case it lies on a ridge
+            # Only a top needs its diagonals, in case it lies on a ridge.
+            if i == 4 and highest and stride == 1:
                 break
-        if not highest:
+        if not highest and stride == 1:
             break
-        r, c = r + _STEPS[highest][0], c + _STEPS[highest][1]
+        r, c, stride = r + stride * _STEPS[highest][0], c + stride * _STEPS[highest][1], 1
     tops[k, 0], tops[k, 1], tops[k, 2] = around[0], r, c
     tops[k, 3] = vertex(around[1], around[0], around[2])
     tops[k, 4] = vertex(around[3], around[0], around[4])
     return around[0]
 
 
-@kernel
+@leaf
 def _between(patch: _Patch, layout: Layout, k: int, which: int) -> float:
     """Filter `k`'s angle (0) or aspect (1), moved towards its neighbour with the better score."""
     below, above = layout.links[k, 1 + 2 * which], layout.links[k, 2 + 2 * which]
     own, r, c = layout.poses[k, which], int(patch.tops[k, 1]), int(patch.tops[k, 2])
     if below < 0 or above < 0:
         return own % 360
-    before, after = _climb(patch, layout, below, r, c), _climb(patch, layout, above, r, c)
+    before, after = _climb(patch, layout, below, r, c, 1), _climb(patch, layout, above, r, c, 1)
     part = vertex(before, patch.tops[k, 0], after)
     gap = layout.poses[above, which] - own if part > 0 else own - layout.poses[below, which]
     return (own + part * (gap % 360)) % 360 % 360  # a tiny negative angle first rounds to 360
@@ -211,6 +215,7 @@ def refine(
     layout: Layout,
     allowed: np.ndarray,
     min_score: float,
+    stride: int,
 ) -> np.ndarray:
     """Return up to RIVALS peaks, of different partitions, for each candidate."""
     rows, cols, reach, partitions, turns = layout.sizes
@@ -231,9 +236,9 @@ def refine(
         _load(patch, planes, valid, top, left, pitch)
         highest = 0.0
         for i, (k, down, across) in enumerate(shortlists[n]):
-            if k < 0 or (i >= _FIRST_TRIES and highest < (1 - _SLACK / i) * min_score):
+            if stride == 1 and i >= _FIRST_TRIES and highest < (1 - _SLACK / i) * min_score:
                 break
-            highest = max(highest, _climb(patch, layout, k, reach + down, reach + across))
+            highest = max(highest, _climb(patch, layout, k, reach + down, reach + across, stride))
         first = count
         while count - first < RIVALS and highest >= (1 - _SLACK / _FIRST_TRIES) * min_score:
             best, score = -1, _RIVAL_SCORE * peaks[first].score
@@ -250,12 +255,13 @@ def refine(
             r, c = int(patch.tops[best, 1]), int(patch.tops[best, 2])
             for other in layout.links[best, 1:]:
                 if other >= 0 and np.isnan(patch.tops[other, 0]):
-                    climbed += _climb(patch, layout, other, r, c) > score
+                    climbed += _climb(patch, layout, other, r, c, 1) > score
             if climbed:  # a neighbour that missed the shortlist does better
                 continue
             peak, pose = peaks[count], layout.poses[best]
             count += 1
             peak.partition, peak.score, peak.scale = best % partitions, score, scale
+            peak.candidate, peak.top, peak.left = n, top + r, left + c
             peak.screen_score, peak.shortlist_score = heights[n, 0], heights[n, 1]
             peak.angle, peak.aspect = (
                 _between(patch, layout, best, 0),

@@ -5,14 +5,18 @@ import time
 import numpy as np
 
 from streamdet.bank import Group, Screening
-from streamdet.detection.features import Picture
+from streamdet.detection.compiled import kernel
+from streamdet.detection.features import Features, Picture
 from streamdet.detection.peaks import join
 from streamdet.detection.poses import TurnedFilters, turn_filters
 from streamdet.detection.refine import lay_out, refine
-from streamdet.detection.screen import Screen
+from streamdet.detection.screen import Candidates, Screen
 from streamdet.detection.verify import verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
+_BELOW, _ABOVE = 2.5, 1.5  # the logits about the threshold that make a close call
+_LEAP = 3  # cells, for the first step of a second look
+_MOST_RETRIED = 512  # filters; a larger group retries only its shortlist
 _NO_LEVELS, _NO_VERIFIERS = np.empty((0, 0), np.float32), np.empty((0,) * 5, np.float32)
 
 
@@ -79,10 +83,61 @@ class GroupSearch:
             watch.lap("screen")
             if not features or not candidates:
                 continue
-            peaks = refine(*features, scale, *candidates, self._layout, allowed, min_score)
-            peaks["level"], peaks["overlap"] = level, settings.decision.overlap
-            watch.lap("refine")
-            verify(features.planes, features.valid, peaks, *self._verifier, min_score)
-            watch.lap("verify")
+            peaks = self._score(features, level, candidates, allowed, min_score, 1, watch)
             found.append(peaks)
+            if close := self._close_calls(peaks, candidates):
+                found.append(self._score(features, level, close, allowed, min_score, _LEAP, watch))
         return join(found)
+
+    def _score(
+        self,
+        features: Features,
+        level: int,
+        candidates: Candidates,
+        allowed: np.ndarray,
+        min_score: float,
+        stride: int,
+        watch: Stopwatch,
+    ) -> np.ndarray:
+        settings = self.group.settings
+        scale = settings.scales[level]
+        peaks = refine(*features, scale, *candidates, self._layout, allowed, min_score, stride)
+        peaks["level"], peaks["overlap"] = level, settings.decision.overlap
+        watch.lap("refine")
+        verify(features.planes, features.valid, peaks, *self._verifier, min_score)
+        watch.lap("verify")
+        return peaks
+
+    def _close_calls(self, peaks: np.ndarray, candidates: Candidates) -> Candidates | None:
+        """The candidates that end near the threshold, set up to try every filter, and further off.
+
+        A shortlist or a climb that went slightly wrong matters only to these, and they are few.
+        """
+        borderline = self.group.settings.decision.borderline
+        if borderline is None:
+            return None
+        leaders = _leaders_between(peaks, borderline - _BELOW, borderline + _ABOVE)
+        if not len(leaders):
+            return None
+        close, count = peaks[leaders], len(self._everything)
+        lists = candidates.shortlists[close["candidate"]] * (1, 0, 0)
+        if count <= _MOST_RETRIED:  # the shortlist still goes first
+            rest = np.zeros((len(close), count, 3), np.int64)
+            rest[..., 0] = np.arange(count)
+            lists = np.concatenate([lists, rest], axis=1)
+        corners = np.column_stack([close["top"], close["left"]])
+        return Candidates(corners, candidates.scores[close["candidate"]], lists)
+
+
+@kernel
+def _leaders_between(peaks: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The index of each candidate's best peak, where its logit lies between the two."""
+    found, count, best = np.empty(len(peaks), np.int64), 0, 0
+    for i in range(len(peaks)):
+        if peaks[i].candidate != peaks[best].candidate or peaks[i].logit > peaks[best].logit:
+            best = i
+        last = i + 1 == len(peaks) or peaks[i + 1].candidate != peaks[i].candidate
+        if last and low < peaks[best].logit < high:
+            found[count] = best
+            count += 1
+    return found[:count]

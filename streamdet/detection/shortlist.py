@@ -7,16 +7,16 @@ each top that it finds, with the filters that do best next to it.
 
 import numpy as np
 
-from streamdet.detection.compiled import combine, kernel, largest, scratch
+from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
 
 _HIGH_GROUND = 0.9  # of a peak's score
 # Of the floor: what the screen's own peak must score to be climbed from, and to have its high
 # ground searched. Most clutter stops at one of these.
-_WORTH_CLIMBING, _WORTH_SEARCHING = 0.93, 1.15
+_WORTH_CLIMBING, _WORTH_SEARCHING = 0.9, 1.0
 _HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
 
 
-@kernel
+@leaf
 def _score_all(
     coarse: np.ndarray,
     gains: np.ndarray,
@@ -47,7 +47,7 @@ def _score_all(
     return float(largest(out))
 
 
-@kernel
+@leaf
 def _is_top(best: np.ndarray, r: int, c: int, least: float) -> bool:
     top = best[r, c] > least
     for i in range(9 if top else 0):

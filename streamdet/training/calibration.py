@@ -171,6 +171,7 @@ class Scored:
             bias=self.weights[2],
             min_score=max(min_score, 0.0),
             score_per_logit=slope if self.weights[1] else 1 / self.weights[0],
+            borderline=level,
             overlap=self._overlap(level),
         )
         real = sum(area for source, area in self.evidence.areas.items() if source[0] != MADE_UP)

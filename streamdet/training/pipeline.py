@@ -78,7 +78,9 @@ def train(
     groups = []
     for group, own, _ in built:
         decision = group.settings.decision
-        shifted = decision.model_copy(update={"bias": decision.bias + level - own})
+        shifted = decision.model_copy(
+            update={"bias": decision.bias + level - own, "borderline": level}
+        )
         groups.append(group.with_settings(decision=shifted))
     progress.step("done", 1)
     report = {"groups": [report for *_, report in built]}

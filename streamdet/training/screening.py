@@ -24,6 +24,8 @@ _SHORTLISTS = (8, 16, 32, 64, 128)
 _LEAST_CELLS = 5  # a side of a coarse filter
 _LEAST_MARGIN = 0.4  # a screen that sees less of a target than this is too blind to trust
 _MOST_LOST = 0.005  # of the targets that the thorough search accepts
+# Unknown objects and false alarms are less like the filters than any probe, and must agree too.
+_MOST_MARGIN = {"screen": 0.88, "shortlist": 0.92}
 _SAFETY = 0.96  # on the margins, for targets fainter or more hemmed in than any probe
 
 
@@ -77,9 +79,9 @@ def choose_screening(
     )
     labels = [partition.label for partition in group.settings.partitions]
 
-    def checked(screening: Screening) -> Screening | None:
-        """With its margins set; None if it loses targets."""
-        search = GroupSearch(group, screening.model_copy(update=loose), turned)
+    def finds(screening: Screening) -> list[np.void] | None:
+        """Its peaks at the wanted targets; None if it loses too many."""
+        search = GroupSearch(group, screening, turned)
         kept: list[np.void] = []
         lost = 0
         for start in range(0, len(wanted), 50):
@@ -97,16 +99,20 @@ def choose_screening(
                     kept.append(peak)
             if lost > _MOST_LOST * len(wanted):
                 return None
+        return kept
+
+    def checked(screening: Screening) -> Screening | None:
+        """With its margins set; None if it loses targets."""
+        if not (kept := finds(screening.model_copy(update=loose))):
+            return None
         # Only a target near the floor can be lost to a margin.
         weak = np.sort(np.array(kept), order="score")[: max(30, len(kept) // 3)]
-        margins = {
-            f"{stage}_margin": _SAFETY
-            * min(float(np.percentile(weak[f"{stage}_score"] / weak["score"], 3)), 1)
-            for stage in ("screen", "shortlist")
-        }
-        return (
-            screening.model_copy(update=margins) if min(margins.values()) >= _LEAST_MARGIN else None
-        )
+        margins = {}
+        for stage, most in _MOST_MARGIN.items():
+            ratios = weak[f"{stage}_score"] / weak["score"]
+            margins[f"{stage}_margin"] = min(_SAFETY * float(np.percentile(ratios, 3)), most)
+        screening = screening.model_copy(update=margins)
+        return screening if min(margins.values()) >= _LEAST_MARGIN and finds(screening) else None
 
     def cost(screening: Screening, tiles: list[Tile]) -> float:
         return frame_cost_ns(group, turned, screening, tiles, frame_shape)
@@ -114,10 +120,10 @@ def choose_screening(
     best, least = Screening(), math.inf
     for reduce in _reductions(group, 0.15) if wanted else ():
         lengths = [n for n in _SHORTLISTS if n < count] + [count] * (count <= _SHORTLISTS[-1])
-        enough = (
-            n for n in lengths if checked(Screening(reduce=reduce, rank=_RANKS[-1], shortlist=n))
+        widest = Screening(reduce=reduce, rank=_RANKS[-1], screen_margin=0.6)
+        length = next(
+            (n for n in lengths if finds(widest.model_copy(update={"shortlist": n}))), None
         )
-        length = next(enough, None)
         if length is None:
             continue
         before, previous = least, math.inf
