@@ -148,9 +148,8 @@ def sizes():
     for cols, rows in ((128, 128), (640, 512), (1920, 1080), (3840, 2160)):
         frames = [mosaic(scenes, rows, cols, i) for i in range(0, 50, 1 if cols < 1000 else 10)]
         one, two = (median_ms(detector("sar", threads=n).detect, frames) for n in (1, 2))
-        print(
-            f"  {cols}×{rows}: {one:.2f} ms, {one * 1e6 / rows / cols:.1f} ns a pixel; 2 threads {two:.2f} ms"
-        )
+        per_pixel = one * 1e6 / rows / cols
+        print(f"  {cols}×{rows}: {one:.2f} ms, {per_pixel:.1f} ns a pixel; 2 threads {two:.2f} ms")
 
 
 def kinds():
@@ -173,9 +172,8 @@ def kinds():
     for title, frames in cases.items():
         print(f"  {title}: {median_ms(detect, frames):.2f} ms")
     jpegs = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in scenes]
-    print(
-        f"  JPEG, decoding included: {median_ms(lambda j: detect(decode_image(j, 2**26)), jpegs):.2f} ms"
-    )
+    ms = median_ms(lambda jpeg: detect(decode_image(jpeg, 2**26)), jpegs)
+    print(f"  JPEG, decoding included: {ms:.2f} ms")
 
 
 def screening():
@@ -193,9 +191,8 @@ def commands():
     bank, scenes = OPTIONS.banks / "sar.npz", DATA / "sar-scenes"
     print(f"  --help: {median_ms(run('--help'), [None] * 9):.0f} ms")
     for count, inputs in ((1, [scenes / "000.png"]), (1000, [scenes] * 20)):
-        print(
-            f"  detect, {count} PNG files: {median_ms(run('detect', bank, *inputs), [None] * 3):.0f} ms"
-        )
+        ms = median_ms(run("detect", bank, *inputs), [None] * 3)
+        print(f"  detect, {count} PNG files: {ms:.0f} ms")
 
 
 JOBS = {

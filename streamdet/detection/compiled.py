@@ -5,7 +5,7 @@ shapes. Inner loops run from zero over 1-D slices, which is the form that LLVM v
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -14,7 +14,7 @@ import pyfftw
 F = TypeVar("F", bound=Callable)
 
 
-def kernel(function: F, **options: bool) -> F:
+def kernel(function: F, **options: Any) -> F:
     # Sums may be reordered, but NaN and infinity keep their meaning.
     fast = {"reassoc", "contract", "arcp", "nsz"}
     jit = numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy", **options)

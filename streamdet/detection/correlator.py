@@ -26,10 +26,13 @@ class Correlator:
     def __init__(self, filters: np.ndarray, rank: int | None, bounds: np.ndarray) -> None:
         self._bounds = bounds
         self._mixing = None
+        self.least_held = 1.0  # the smallest part of any filter's energy that the basis holds
         flat = filters.reshape(len(filters), -1)
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
             self._mixing = in_whole_lines(basis @ flat.T)
+            held = np.square(self._mixing).sum(axis=0)[: len(flat)]
+            self.least_held = float((held / np.square(flat).sum(axis=1).clip(1e-12)).min())
             self._bound = _bounding_weights(self._mixing[:, : len(flat)])
             filters = basis.reshape(rank, *filters.shape[1:])
         self._filters = filters

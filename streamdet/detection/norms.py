@@ -5,7 +5,6 @@ import numpy as np
 from streamdet.detection.compiled import kernel, sum_blocks
 from streamdet.detection.windows import is_flat
 
-
 _STAIRS = 14  # steps along a mask's longer side; each costs the screen a pass over the frame
 
 

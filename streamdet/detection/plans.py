@@ -25,7 +25,7 @@ class Transform:
         self._plans: dict[int, list[pyfftw.FFTW]] = {}
 
     def plans(self, cols: int | None = None) -> list[pyfftw.FFTW]:
-        """To execute in turn, if only the first `cols` columns are wanted. Clears `values` if new."""
+        """To execute in turn, for the first `cols` columns. Making new ones clears `values`."""
         size = self._tiles.shape[1]
         cols = size if cols is None or cols > 0.7 * size else -(-cols // 8) * 8
         if cols not in self._plans:

@@ -21,7 +21,8 @@ RIVALS = 6  # partitions per candidate that go on to the verifier
 _RIVAL_SCORE = 0.8  # of the candidate's best
 _LEAST_PRESENT = 0.4  # of a window; with less, a few cells could match by chance
 # After a few filters, a candidate must be near the floor, and nearer with each that is tried.
-_FIRST_TRIES, _SLACK = 4, 0.25
+_FIRST_TRIES, _SLACK = 4, 0.8
+_NEAR = 0.9  # of the floor: lower peaks are not worth a record
 _STEPS = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
@@ -240,7 +241,7 @@ def refine(
                 break
             highest = max(highest, _climb(patch, layout, k, reach + down, reach + across, stride))
         first = count
-        while count - first < RIVALS and highest >= (1 - _SLACK / _FIRST_TRIES) * min_score:
+        while count - first < RIVALS and highest >= _NEAR * min_score:
             best, score = -1, _RIVAL_SCORE * peaks[first].score
             for k in range(len(patch.tops)):
                 if patch.tops[k, 0] > score and allowed[k]:

@@ -14,7 +14,9 @@ from streamdet.detection.screen import Candidates, Screen
 from streamdet.detection.verify import verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
-_BELOW, _ABOVE = 2.5, 1.5  # the logits about the threshold that make a close call
+# The logits about the threshold that make a close call. Where the shortlist leaves out most filters,
+# the right one may be among those, and the wrong ones score further below.
+_BELOW, _FAR_BELOW, _ABOVE = 2.5, 4.0, 1.5
 _LEAP = 3  # cells, for the first step of a second look
 _MOST_RETRIED = 512  # filters; a larger group retries only its shortlist
 _NO_LEVELS, _NO_VERIFIERS = np.empty((0, 0), np.float32), np.empty((0,) * 5, np.float32)
@@ -116,10 +118,12 @@ class GroupSearch:
         borderline = self.group.settings.decision.borderline
         if borderline is None:
             return None
-        leaders = _leaders_between(peaks, borderline - _BELOW, borderline + _ABOVE)
+        count = len(self._everything)
+        below = _FAR_BELOW if count > 4 * candidates.shortlists.shape[1] else _BELOW
+        leaders = _leaders_between(peaks, borderline - below, borderline + _ABOVE)
         if not len(leaders):
             return None
-        close, count = peaks[leaders], len(self._everything)
+        close = peaks[leaders]
         lists = candidates.shortlists[close["candidate"]] * (1, 0, 0)
         if count <= _MOST_RETRIED:  # the shortlist still goes first
             rest = np.zeros((len(close), count, 3), np.int64)

@@ -1,8 +1,8 @@
 """Between the screen and the exact scores: every coarse filter, at full rank, near each peak.
 
 The screen's few basis filters can put a peak a little off, or merge two into one ridge. So this
-stage scores all the high ground around a screen peak, climbs from there, and makes a candidate of
-each top that it finds, with the filters that do best next to it.
+stage scores all the high ground around a screen peak, climbs from there, and makes candidates of
+the highest places that it finds, each with the filters that do best next to it.
 """
 
 import numpy as np
@@ -136,7 +136,8 @@ def shortlist(
                             window,
                             raw[r, c],
                         )
-                        highest = max(highest, best[r, c])
+                        if 0 < r < side - 1 and 0 < c < side - 1:
+                            highest = max(highest, best[r, c])
             pending, search = False, first and highest > _WORTH_SEARCHING * floor
             if highest <= _WORTH_CLIMBING * floor:
                 break
@@ -149,24 +150,16 @@ def shortlist(
                             pending |= not wanted[r + i // 3 - 1, c + i % 3 - 1]
                             wanted[r + i // 3 - 1, c + i % 3 - 1] = True
 
-        for i in range(side):  # a slope that runs off the rim has its top at the rim's foot
-            for r, c in ((0, i), (side - 1, i), (i, 0), (i, side - 1)):
-                best[r, c] = min(best[r, c], 1e-9)
-        highest = float(largest(best.ravel()))
-        for _ in range(3):  # the best few tops
-            row = col = -1
+        for _ in range(3):  # the highest places, each clear of those before
+            row, col, score = -1, -1, max(_HIGH_GROUND * highest, floor)
             for r in range(1, side - 1):
                 for c in range(1, side - 1):
-                    is_top = _is_top(best, r, c, max(_HIGH_GROUND * highest, floor))
-                    if (
-                        is_top
-                        and not taken[top + r, left + c]
-                        and (row < 0 or best[r, c] > best[row, col])
-                    ):
-                        row, col = r, c
+                    if best[r, c] > score and not taken[top + r, left + c]:
+                        row, col, score = r, c, best[r, c]
             if row < 0:
                 break
-            taken[top + row, left + col] = True
+            y, x = top + row, left + col
+            taken[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = True
             corners[count, 0] = (top + row - pad_rows) * reduce
             corners[count, 1] = (left + col - pad_cols) * reduce
             heights[count, 0], heights[count, 1] = height, best[row, col]

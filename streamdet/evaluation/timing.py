@@ -29,7 +29,8 @@ def noise_frames(shape: tuple[int, int]) -> list[np.ndarray]:
 def measure(detector: Detector, frames: list[np.ndarray], seconds: float) -> str:
     """Search the frames round and round, at least once each, and tabulate the times."""
     detector.warm_up()
-    rows, found, end = [], 0, time.perf_counter() + seconds
+    rows: list[list[float]] = []
+    found, end = 0, time.perf_counter() + seconds
     while len(rows) < len(frames) or time.perf_counter() < end:
         stages, start = dict.fromkeys(STAGES, 0.0), time.perf_counter()
         found += len(detector.detect(frames[len(rows) % len(frames)], timings=stages))

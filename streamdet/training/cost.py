@@ -1,4 +1,4 @@
-"""How long a frame would take. It comes from counts, since a clock would make training unrepeatable.
+"""How long a frame would take: from counts, since a clock would make training unrepeatable.
 
 The constants are nanoseconds, fitted to profiles on one machine. Only their ratios matter.
 """
@@ -29,7 +29,7 @@ def frame_cost_ns(
     tiles: list[Tile],
     frame_shape: tuple[int, int],
 ) -> float:
-    """For a frame with two targets on ground like `tiles`. With no tiles, the part that is fixed."""
+    """For a frame with two targets on ground like `tiles`. With no tiles, the fixed part."""
     recipe, min_score = group.settings.recipe, group.settings.decision.min_score
     count, values = len(turned.filters), turned.filters[0].size
     terms = 0 if group.levels is None else len(group.levels)

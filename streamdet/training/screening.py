@@ -9,7 +9,7 @@ from streamdet.detection.correlator import principal_axes
 from streamdet.detection.decide import suppress
 from streamdet.detection.features import Picture
 from streamdet.detection.poses import turn_filters
-from streamdet.detection.screen import coarsen
+from streamdet.detection.screen import Screen, coarsen
 from streamdet.detection.search import GroupSearch
 from streamdet.training.cost import frame_cost_ns
 from streamdet.training.evidence import at_target
@@ -103,7 +103,9 @@ def choose_screening(
 
     def checked(screening: Screening) -> Screening | None:
         """With its margins set; None if it loses targets."""
-        if not (kept := finds(screening.model_copy(update=loose))):
+        # Whatever the probes show, the view that the basis holds worst must get through.
+        held = Screen(turned, screening).correlator.least_held
+        if held < _LEAST_MARGIN or not (kept := finds(screening.model_copy(update=loose))):
             return None
         # Only a target near the floor can be lost to a margin.
         weak = np.sort(np.array(kept), order="score")[: max(30, len(kept) // 3)]
@@ -111,6 +113,7 @@ def choose_screening(
         for stage, most in _MOST_MARGIN.items():
             ratios = weak[f"{stage}_score"] / weak["score"]
             margins[f"{stage}_margin"] = min(_SAFETY * float(np.percentile(ratios, 3)), most)
+        margins["screen_margin"] = min(margins["screen_margin"], 1.2 * held)
         screening = screening.model_copy(update=margins)
         return screening if min(margins.values()) >= _LEAST_MARGIN and finds(screening) else None
 

@@ -20,8 +20,8 @@ _MOST_FILTERS = 3000  # over all classes and angles
 _ENOUGH_PROBES = 1000  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
 # Settings are ranked by (loss + floor) · run time ^ power. So equal losses go to the cheaper, and
-# twice the run time must buy a tenth off the loss, unless the loss is next to nothing already.
-_LOSS_FLOOR, _COST_POWER = 0.004, 0.15
+# twice the run time must buy an eighth off the loss, unless the loss is next to nothing already.
+_LOSS_FLOOR, _COST_POWER = 0.015, 0.2
 STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
 _LADDERS = ("window", "partitions", "delta")
 
