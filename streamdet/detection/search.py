@@ -14,7 +14,7 @@ from streamdet.detection.screen import Candidates, Screen
 from streamdet.detection.verify import verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
-# The logits about the threshold that make a close call. Where the shortlist leaves out most filters,
+# The logits about the threshold that make a close call. Where a shortlist leaves out most filters,
 # the right one may be among those, and the wrong ones score further below.
 _BELOW, _FAR_BELOW, _ABOVE = 2.5, 4.0, 1.5
 _LEAP = 3  # cells, for the first step of a second look

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from streamdet.bank import Decision
 from streamdet.detection.peaks import join
-from streamdet.training.evidence import Evidence
+from streamdet.training.evidence import AS_SEEN, Evidence
 from streamdet.training.scenery import MADE_UP
 
 _NOTHING = -1e3  # the logit of a peak that was never found
@@ -161,7 +161,9 @@ class Scored:
         slope = max(slope, 0.02)
         accepted = self.found["score"][found >= level]
         on_line = high[0] + slope * (level - high @ self.weights)
-        min_score = min(0.9 * on_line, 0.95 * np.percentile(accepted, 1) if len(accepted) else 1)
+        # A stray weak target may not drag the floor down, for that multiplies the run time.
+        lowest, low_end = np.percentile(accepted, [1, 5]) if len(accepted) else (1, 1)
+        min_score = min(0.9 * on_line, max(0.95 * lowest, 0.8 * low_end))
         min_score = max(min_score, searched)
         if not self.weights[1]:
             min_score = (level - self.weights[2]) / self.weights[0]
@@ -174,13 +176,14 @@ class Scored:
             borderline=level,
             overlap=self._overlap(level),
         )
-        real = sum(area for source, area in self.evidence.areas.items() if source[0] != MADE_UP)
+        areas = self.evidence.areas.items()
+        real = sum(area for (name, view), area in areas if name != MADE_UP and view == AS_SEEN)
         return Calibration(
             decision,
             level,
             recall=float(((self.own >= level) & (self.own > self.mistaken)).mean()),
             right_label=float((self.own > self.mistaken).mean()),
-            clutter_frames=real / 2 / frame_area,  # the mirrored copies are not new evidence
+            clutter_frames=real / frame_area,
         )
 
     def _overlap(self, level: float) -> float:

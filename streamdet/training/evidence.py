@@ -14,7 +14,8 @@ from streamdet.training.scenery import Tile
 _PEAKS_PER_BOX = 0.4  # candidates kept for each box's worth of scenery
 USUAL_DEPTH = 4
 
-Source = tuple[str, bool]  # where tiles came from, and whether they were mirrored
+Source = tuple[str, str]  # where tiles came from, and how they were looked at
+AS_SEEN = "held out"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,15 @@ class Evidence:
     areas: dict[Source, float] = field(default_factory=dict)  # frame pixels searched, by source
     suspects: list[tuple[Tile, np.void]] = field(default_factory=list)
     suspect_score: float = math.inf
+
+    def clutter_alone(self, view: str) -> "Evidence":
+        """As further sources of false alarms, each to be judged apart."""
+        return Evidence(
+            clutter={
+                (name, f"{how}, {view}"): peaks for (name, how), peaks in self.clutter.items()
+            },
+            areas={(name, f"{how}, {view}"): area for (name, how), area in self.areas.items()},
+        )
 
     @staticmethod
     def pooled(folds: list["Evidence"]) -> "Evidence":

@@ -130,7 +130,7 @@ class Family:
 
 
 def _steps(low: float, high: float, step: float) -> range:
-    return range(math.floor(low / step + 0.25), math.ceil(high / step - 0.25) + 1)
+    return range(math.floor(low / step + 0.4), math.ceil(high / step - 0.4) + 1)
 
 
 def families(

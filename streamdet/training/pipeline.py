@@ -132,17 +132,23 @@ def _build(
         )
     frame_shape = collection.frame_shape
     calibration = scored.calibrate(rate, math.prod(frame_shape))
+    tell("building the filters", 0.8)
+    finished = workshop.fit(choices, None)
     if choices.verifier:
-        # Search the scenery again as the finished detector will, to meet all its false alarms.
-        tell("setting the threshold", 0.8)
-        surveys = [
-            workshop.survey(group.with_settings(decision=calibration.decision), fold, before, 100)
-            for fold, (group, before) in folds.items()
-        ]
+        tell("setting the threshold", 0.85)
+        surveys = []
+        for fold, (group, before) in folds.items():
+            held_out, own = (
+                workshop.survey(each.with_settings(decision=calibration.decision), fold, before)
+                for each in (group, finished)
+            )
+            # A fixed camera's few false alarms differ from one fit to the next, so the finished
+            # group's own must count too, though it has met this ground.
+            surveys += [held_out, own.clutter_alone("finished")]
         scored = Scored(Evidence.pooled(surveys))
         calibration = scored.calibrate(rate, math.prod(frame_shape), calibration.decision.min_score)
 
-    tell("choosing the screen", 0.85)
+    tell("choosing the screen", 0.9)
     screening = choose_screening(
         folds[0][0].with_settings(decision=calibration.decision),
         calibration.level,
@@ -150,10 +156,7 @@ def _build(
         [tile for tile in workshop.tiles if tile.free_area],
         frame_shape,
     )
-    tell("building the filters", 0.95)
-    group = workshop.fit(choices, None).with_settings(
-        decision=calibration.decision, screening=screening
-    )
+    group = finished.with_settings(decision=calibration.decision, screening=screening)
 
     suspects = [_suspect(tile, peak) for tile, peak in scored.evidence.suspects]
     for suspect in sorted(filter(None, suspects), key=lambda suspect: -suspect.score):

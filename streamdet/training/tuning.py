@@ -112,19 +112,21 @@ def tune(
         if len(losses.setdefault(choices, [])) < count:
             group, found = workshop.examine(choices, count - 1)
             evidence.setdefault(choices, []).append(found)
-            losses[choices].append(Scored(Evidence.pooled(evidence[choices])).loss)
-            if count == 1:
-                costs[choices] = workshop.run_cost(group)
+            scored = Scored(Evidence.pooled(evidence[choices]))
+            losses[choices].append(scored.loss)
+            if count in (1, folds):
+                costs[choices] = workshop.run_cost(group, scored)
         return losses[choices][count - 1]
 
     def rank(choices: Choices, count: int, luck: float = 0.0) -> float:
-        return (loss(choices, count) + _LOSS_FLOOR + luck) * costs[choices] ** _COST_POWER
+        return (max(loss(choices, count) - luck, 0) + _LOSS_FLOOR) * costs[choices] ** _COST_POWER
 
     def race(runners: list[Choices]) -> Choices:
         for count in range(1, folds + 1):
-            luck = FOLDS / (count * family.targets)  # one example more or less
-            lead = min(rank(choices, count, luck) for choices in runners)
-            runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.35 * lead]
+            # A runner drops out only if it would trail even with a couple of errors fewer.
+            luck = 3 * FOLDS / (count * family.targets)
+            lead = min(rank(choices, count) for choices in runners)
+            runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.25 * lead]
         # The settings in hand stay, unless the difference is more than chance.
         return min(runners, key=lambda c: rank(c, folds) * (0.95 if c == best else 1))
 

@@ -1,5 +1,6 @@
 """Fits a family's group for given choices, and tries it on what was held out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,10 +11,19 @@ from streamdet.bank import Decision, Group, Recipe
 from streamdet.detection.peaks import join
 from streamdet.detection.poses import turn_filters
 from streamdet.detection.search import GroupSearch
+from streamdet.training.calibration import Scored
 from streamdet.training.choices import Choices
 from streamdet.training.collect import DEFAULT_FRAME_SHAPE
 from streamdet.training.cost import frame_cost_ns
-from streamdet.training.evidence import USUAL_DEPTH, Evidence, boxes_of, scan, sight, suspect_score
+from streamdet.training.evidence import (
+    AS_SEEN,
+    USUAL_DEPTH,
+    Evidence,
+    boxes_of,
+    scan,
+    sight,
+    suspect_score,
+)
 from streamdet.training.families import Family, spread
 from streamdet.training.mining import Windows, clutter_statistics, hard_negatives
 from streamdet.training.parallel import each
@@ -85,32 +95,39 @@ class Workshop:
         evidence.suspect_score = self._draft(_before_verifier(choices), fold).suspect_score
         return group, self.survey(group, fold, evidence)
 
-    def survey(
-        self, group: Group, fold: int, before: Evidence, depth: float = USUAL_DEPTH
-    ) -> Evidence:
-        """`before`, with what `group` finds in the fold's scenery in place of any earlier finds."""
+    def survey(self, group: Group, fold: int, before: Evidence) -> Evidence:
+        """`before`, with what `group` finds in the fold's scenery in place of any earlier finds.
+
+        A calibrated group is searched as the finished detector will, to meet all its false alarms.
+        """
         search, suspect = _search(group), before.suspect_score
         evidence = Evidence(before.sightings, before.confusers, suspect_score=suspect)
+        decision, reach = group.settings.decision, (_FALSE_OVERLAP, USUAL_DEPTH)
+        if decision.borderline is not None:
+            reach = (min(decision.overlap, _MINED_OVERLAP), 100)
 
         def look(tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            peaks = scan(search, tile, _FALSE_OVERLAP, depth)
+            peaks = scan(search, tile, *reach)
             doubtful = (peaks["score"] >= suspect) & (tile.source != MADE_UP)
             mirror = replace(tile, boxes=tile.boxes + boxes_of(peaks[doubtful])).flipped(1)
-            return peaks[doubtful], peaks[~doubtful], scan(search, mirror, _FALSE_OVERLAP, depth)
+            return peaks[doubtful], peaks[~doubtful], scan(search, mirror, *reach)
 
         tiles = [tile for tile in self.tiles if tile.fold == fold and tile.free_area]
         for tile, (doubtful, *both) in zip(tiles, each(look, tiles), strict=True):
             evidence.suspects += [(tile, peak) for peak in doubtful]
             # Ground recurs between frames, and the verifier has met the other folds' ground. Its
             # mirror image is new, and is judged apart so that the rest cannot dilute it.
-            for is_mirrored, peaks in zip((False, True), both, strict=True):
-                source = tile.source, is_mirrored
+            for view, peaks in zip((AS_SEEN, "mirrored"), both, strict=True):
+                source = tile.source, view
                 evidence.clutter.setdefault(source, []).append(peaks)
                 evidence.areas[source] = evidence.areas.get(source, 0) + tile.free_area
         return evidence
 
-    def run_cost(self, group: Group) -> float:
+    def run_cost(self, group: Group, scored: Scored) -> float:
         """Roughly what a frame would cost with `group`, to compare it with others."""
+        if len(scored.found):
+            decision = scored.calibrate(1, math.prod(DEFAULT_FRAME_SHAPE)).decision
+            group = group.with_settings(decision=decision)
         tiles = [tile for tile in self.tiles if tile.free_area]
         some = [tiles[i] for i in spread(np.arange(len(tiles)), 4)]
         screening = generous_screening(group)
