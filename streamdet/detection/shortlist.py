@@ -9,7 +9,9 @@ import numpy as np
 
 from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
 
-_HIGH_GROUND = 0.9  # of a peak's score
+# Of the best score nearby. A coarse score can be this far out when a target lies between positions,
+# so any top that high is a candidate. Higher still, a place on a slope is one too.
+_HIGH_GROUND, _HIGH_SLOPE = 0.8, 0.9
 # Of the floor: what the screen's own peak must score to be climbed from, and to have its high
 # ground searched. Most clutter stops at one of these.
 _WORTH_CLIMBING, _WORTH_SEARCHING = 0.9, 1.0
@@ -154,7 +156,9 @@ def shortlist(
             row, col, score = -1, -1, max(_HIGH_GROUND * highest, floor)
             for r in range(1, side - 1):
                 for c in range(1, side - 1):
-                    if best[r, c] > score and not taken[top + r, left + c]:
+                    if best[r, c] <= score or taken[top + r, left + c]:
+                        continue
+                    if best[r, c] > _HIGH_SLOPE * highest or _is_top(best, r, c, score):
                         row, col, score = r, c, best[r, c]
             if row < 0:
                 break

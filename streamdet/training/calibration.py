@@ -16,6 +16,8 @@ _NOTHING = -1e3  # the logit of a peak that was never found
 # Keeps the weights finite when the targets and the rest do not overlap, so that confidences do not
 # saturate into ties.
 _WEIGHT_DECAY = 3e-3
+# The rate asked for is a ceiling, and its estimate rests on a few peaks, so aim below it.
+_RATE_AIMED_AT = 0.5
 # With room between the worst clutter and the worst target, the threshold takes this part of it.
 # New ground holds harder clutter than the training ground, and new targets score lower.
 _ROOM_TAKEN, _MOST_ROOM_TAKEN = 0.3, 0.8
@@ -128,13 +130,14 @@ class Scored:
         rival = np.maximum(self.mistaken, level)
         missed, unsure = (expit((z - self.own) / softness).mean() for z in (rival, unknown))
         errors = (self.own <= rival).mean()
-        return float(errors + missed + 0.2 * unsure + (self.aspect_error or 0) / 300)
+        return float(errors + missed + 0.2 * unsure + min(self.aspect_error or 0, 15) / 300)
 
     def calibrate(self, rate: float, frame_area: float, searched: float = 0.0) -> "Calibration":
         """Set the threshold for `rate` false alarms in a frame of `frame_area` pixels.
 
         A verifier is never shown peaks under `searched`, the score down to which clutter was tried.
         """
+        rate *= _RATE_AIMED_AT
         found = self.own[self.own > _NOTHING]
         weakest, weak = np.percentile(found, [2, 10])
         tails = [

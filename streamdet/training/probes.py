@@ -146,6 +146,8 @@ def _transplant(image: np.ndarray, backdrop: np.ndarray, outside: np.ndarray) ->
     Examples of one class often share their ground, and settings that lean on it must not win.
     """
     backdrop = np.where(np.isnan(backdrop), image, backdrop)
+    if np.isnan(image[outside > 0]).all():
+        return image
     levels = [max(float(np.nanmean(part[outside > 0])), 1e-3) for part in (image, backdrop)]
     backdrop *= math.sqrt(levels[0] / levels[1])  # halfway to the brightness of the old ground
     return image + (backdrop - image) * outside.reshape(*outside.shape, *(1,) * (image.ndim - 2))

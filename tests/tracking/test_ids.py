@@ -42,7 +42,7 @@ def test_thermal_horse():
     truth = {example.name: example.boxes for example in read_examples(folder / "test.csv")}
     frames = ((frame.pixels, truth.get(frame.name, ())) for frame in read_frames(folder))
     # Pinned only to save the search for settings, which is not what this tests.
-    pins = {"features": "intensity", "cell": 2, "window": 1, "partitions": 9, "delta": 1000}
+    pins = {"features": "root", "cell": 2, "window": 1, "partitions": 9, "delta": 1000}
     (seen,) = ids_on_targets(train(folder / "train.csv", sigma=1.4, loading=3, **pins), frames)
     assert len(set(seen)) == 1
     assert len(seen) >= 0.9 * len(truth)

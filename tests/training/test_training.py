@@ -226,7 +226,7 @@ def test_the_false_alarm_rate_holds_on_new_clutter(rate):
     bank = train(map(example, range(60)), false_alarms=rate, **QUICK)
     detector = Detector(bank)
     measured = np.mean([len(detector.detect(rough(seed))) for seed in range(1000, 1200)])
-    assert rate / 4 < measured < 2 * rate
+    assert rate / 8 < measured < rate
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
