@@ -185,6 +185,8 @@ def _climb(patch: _Patch, layout: Layout, k: int, r: int, c: int, stride: int) -
         if not highest and stride == 1:
             break
         r, c, stride = r + stride * _STEPS[highest][0], c + stride * _STEPS[highest][1], 1
+    if min(r, c) == 0 or max(r, c) == side - 1:
+        around[0] -= 1e-5  # at the patch's edge, yield to a candidate that saw all round this top
     tops[k, 0], tops[k, 1], tops[k, 2] = around[0], r, c
     tops[k, 3] = vertex(around[1], around[0], around[2])
     tops[k, 4] = vertex(around[3], around[0], around[4])

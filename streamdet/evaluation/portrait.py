@@ -12,7 +12,7 @@ from streamdet.bank_file import write_atomically
 from streamdet.evaluation.lettering import lettering
 from streamdet.evaluation.pictures import to_display
 
-_CELL, _CAPTION, _GAP = 112, 18, 4
+_SIDE, _CAPTION, _GAP = 112, 18, 4
 _MOST_DRAWN = 720
 
 
@@ -95,7 +95,10 @@ def trials(bank: Bank) -> str:
 
 
 def draw_filters(bank: Bank) -> np.ndarray:
-    """Every partition's filter, or an even sample of a large bank. Mid grey is zero."""
+    """Every partition's filter, or an even sample of a large bank. Mid grey is zero.
+
+    Gradient filters show the edges that they look for, on black.
+    """
     filters = [
         (partition, group.settings.recipe.kind, h)
         for group in bank.groups
@@ -106,10 +109,9 @@ def draw_filters(bank: Bank) -> np.ndarray:
         caption = partition.label + (
             "" if partition.aspect is None else f" {partition.aspect:.0f}°"
         )
-        shown = _strokes(h) if kind == "gradient" else h.transpose(1, 2, 0)
-        pictures.append(
-            (caption, (128 + 127 * shown / (np.abs(shown).max() or 1)).astype(np.uint8))
-        )
+        scaled = h / (np.abs(h).max() or 1)
+        shown = _strokes(scaled) if kind == "gradient" else 128 + 127 * scaled.transpose(1, 2, 0)
+        pictures.append((caption, shown.astype(np.uint8)))
     return contact_sheet(pictures)
 
 
@@ -126,18 +128,19 @@ def _strokes(h: np.ndarray) -> np.ndarray:
 
 def contact_sheet(pictures: list[tuple[str, np.ndarray]]) -> np.ndarray:
     """Captioned pictures in a grid."""
-    across = min(len(pictures), 12)
-    pitch_x, pitch_y = _CELL + _GAP, _CELL + _CAPTION + _GAP
+    side = _SIDE if len(pictures) > 12 else 3 * _SIDE
+    across = min(len(pictures), 12 * _SIDE // side)
+    pitch_x, pitch_y = side + _GAP, side + _CAPTION + _GAP
     sheet = np.full(
         (math.ceil(len(pictures) / across) * pitch_y, across * pitch_x, 3), 255, np.uint8
     )
     for i, (caption, pixels) in enumerate(pictures):
         cell = sheet[i // across * pitch_y :, i % across * pitch_x + _GAP // 2 :]
-        zoom = _CELL / max(pixels.shape[:2])
-        size = [max(1, round(side * zoom)) for side in pixels.shape[1::-1]]
+        zoom = side / max(pixels.shape[:2])
+        size = [max(1, round(length * zoom)) for length in pixels.shape[1::-1]]
         shown = cv2.resize(to_display(pixels), size, interpolation=cv2.INTER_AREA)
         cell[_CAPTION : _CAPTION + size[1], : size[0]] = shown
-        ink = lettering(caption, 12)[:_CAPTION, :_CELL, None]
+        ink = lettering(caption, 12)[:_CAPTION, :side, None]
         cell[: ink.shape[0], : ink.shape[1]] = 255 - ink
     return sheet
 

@@ -148,6 +148,7 @@ class Scored:
         level = float(np.min(_inputs(self._negatives) @ self.weights, initial=weakest - 1))
         for logits, count, made_up in tails:
             # What is only guessed, past the worst clutter seen, may not cost many targets.
+            count = max(count, 0.5) if made_up else count
             seen = _NOTHING if made_up else logits.max(initial=_NOTHING)
             level = max(level, min(tail_level(logits, count), max(seen, weak)))
         if weakest > level:

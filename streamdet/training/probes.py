@@ -84,7 +84,11 @@ def _probe(
     box = (x, y, chip.box.width * growth, chip.box.height * growth, angle)
 
     backdrop = _backdrop(ground, image.shape, rng)
-    image = np.where(np.isnan(image), backdrop, image)
+    # Made-up ground has the object's own contrast. Real ground may have much more, and the screen,
+    # whose masks are rough, must be tried on that.
+    harshness = 2 ** rng.uniform(0, 1.5) if ground.source == MADE_UP else 1
+    harsh = backdrop + (harshness - 1) * (backdrop - np.nanmean(image))
+    image = np.where(np.isnan(image), harsh, image)
     if ground.source != MADE_UP and rng.random() < 0.5:
         radii = _radii(image.shape, [value / unit for value in box[:4]], angle)
         image = _transplant(image, backdrop, np.clip((radii - extent) / 0.3, 0, 1))
