@@ -1,6 +1,7 @@
 """From a sensor's frame to float32 pixels that do not depend on its gain or offset."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +11,7 @@ from streamdet.detection.compiled import kernel
 from streamdet.errors import InputError
 
 _SAMPLES = 2048
+_ABSURD = 1e5  # times the range of all other pixels: past what float32 features can span
 _LIMIT = 1e6  # in spreads; keeps the square of a wild pixel far from float32's range
 
 
@@ -18,6 +20,7 @@ class Exposure(NamedTuple):
 
     dark: float
     spread: float
+    fill: float | None = None  # a value that evidently stands for no data
 
 
 def as_frame(frame: np.ndarray) -> np.ndarray:
@@ -48,12 +51,24 @@ def measure_exposure(frame: np.ndarray, invalid_value: float | None = None) -> E
             continue
         values = pixels.astype(np.float64).ravel()
         values.sort()
+        fill = _fill_value(values) if frame.itemsize > 2 else None
+        values = values if fill is None else values[values != fill]
         ignored = int(values.size / trim)  # at each end, for dead and hot pixels
         values = values[ignored : values.size - ignored]
         if values[-1] > values[0]:
             values -= (dark := values[0])
-            return Exposure(float(dark), float(values.sum()) / values.size)
+            return Exposure(float(dark), float(values.sum()) / values.size, fill)
     return None
+
+
+def _fill_value(ordered: np.ndarray) -> float | None:
+    """The highest or lowest value, if it is absurdly far from all the others, as 9.97e36 is."""
+    low, high = float(ordered[0]), float(ordered[-1])
+    below = float(ordered[max(int(ordered.searchsorted(high)) - 1, 0)])
+    above = float(ordered[min(int(ordered.searchsorted(low, "right")), ordered.size - 1)])
+    if 0 < (below - low) * _ABSURD < high - below:
+        return high
+    return low if 0 < (high - above) * _ABSURD < above - low else None
 
 
 def normalise(
@@ -63,12 +78,13 @@ def normalise(
 
     The result is grey unless `colour` is asked for and the frame has it.
     """
-    missing = None if invalid_value is None else frame == invalid_value
+    marks = [frame == value for value in (invalid_value, exposure.fill) if value is not None]
+    if frame.dtype.kind == "f":
+        marks.append(~np.isfinite(frame))
+    missing = reduce(np.logical_or, marks) if marks else None
     if frame.ndim == 3 and not colour and frame.dtype in (np.uint8, np.uint16):
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
     if frame.dtype not in (np.uint8, np.uint16):
-        if frame.dtype.kind == "f":
-            missing = ~np.isfinite(frame) if missing is None else missing | ~np.isfinite(frame)
         # The pedestal comes off at the frame's own precision, before float32 can round it.
         exact = np.result_type(frame.dtype, np.float32)
         with np.errstate(all="ignore"):

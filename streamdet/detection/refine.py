@@ -48,7 +48,7 @@ def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
     firsts, mask_ids = np.unique(owners, return_inverse=True)
 
     partitions, angles = settings.partitions, list(settings.angles)
-    by_angle = neighbours(angles, 1.5 * (angles[1] - angles[0]) if len(angles) > 1 else 0)
+    by_angle = neighbours(angles, 1.5 * np.diff(angles).max(initial=0))
     by_aspect = dict.fromkeys(range(len(partitions)), (-1, -1))
     for label in {p.label for p in partitions}:
         aspects = {

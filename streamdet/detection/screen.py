@@ -1,5 +1,6 @@
 """The cheap first look: where in a frame a target may be, and which filters to try there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamdet.detection.shortlist import shortlist
 
 # A target is searched for while its centre is this fraction of its size inside the frame.
 _INSIDE = 0.15
+_WIDEST = 5  # positions from a screen peak that the shortlist may look
 
 
 class Candidates(NamedTuple):
@@ -49,7 +51,7 @@ class Screen:
         length = min(screening.shortlist or len(coarse), len(coarse))
         # At full rank the screen's peaks are already in the right places.
         mixed = screening.rank is not None and screening.rank < len(coarse)
-        radius = max(1, round(max(turned.upright) / 4 / reduce)) if mixed else 0
+        radius = min(_WIDEST, math.ceil(max(turned.upright) / 4 / reduce - 0.5)) if mixed else 0
         self._sizes = (length, reduce, radius, self._pad[0], self._pad[1])
         self.correlator = Correlator(coarse, screening.rank, self._bounds)
 

@@ -160,7 +160,7 @@ class Scored:
             level = float(np.clip(0, level + _ROOM_TAKEN * room, level + most * room))
 
         # Between the negatives and the targets, score and logit rise together along a line.
-        high, low = (_inputs(p).mean(axis=0) for p in (self.found, self._negatives))
+        high, low = (_inputs(p).sum(axis=0) / max(len(p), 1) for p in (self.found, self._negatives))
         slope = float(np.nan_to_num((high[0] - low[0]) / ((high - low) @ self.weights)))
         slope = max(slope, 0.02)
         accepted = self.found["score"][found >= level]

@@ -30,22 +30,31 @@ class Chip:
 
     def posed(self, shape: tuple[int, int], step: float, angle: float = 0.0) -> np.ndarray:
         """A view centred on the box, with pixels `step` frame pixels wide, turned to `angle`."""
-        octaves, factor = [self.image], step / self.unit
-        halvings = 2 ** max(0, math.floor(math.log2(factor) + 1e-9))
-        image = shrink(octaves, halvings)
-        centre = np.array([self.x + 0.5, self.y + 0.5]) / halvings - 0.5
-        turn = cv2.getRotationMatrix2D((0, 0), (self.box.angle or 0) - angle, factor / halvings)
-        turn[:, 2] = centre - turn[:, :2] @ ((np.array(shape[::-1]) - 1) / 2)
-        on_grid = abs(turn[0, 0] - 1) + abs(turn[0, 1]) < 1e-6
-        if on_grid:  # half a pixel of position matters less than the blur of interpolating it
-            turn[:, 2] = np.floor(turn[:, 2] + 0.5 + 1e-6)
+        halvings, turn, _ = self._pose(shape, step, angle)
+        on_grid = (turn == turn.round()).all()
         return cv2.warpAffine(
-            image,
+            shrink([self.image], halvings),
             turn,
             shape[::-1],
             flags=cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if on_grid else cv2.INTER_LINEAR),
             borderValue=(math.nan,) * 3,
         )
+
+    def offset(self, shape: tuple[int, int], step: float) -> np.ndarray:
+        """From the centre of that upright view to the box's: (x, y) in frame pixels."""
+        return self._pose(shape, step, 0.0)[2]
+
+    def _pose(
+        self, shape: tuple[int, int], step: float, angle: float
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        factor = step / self.unit
+        halvings = 2 ** max(0, math.floor(math.log2(factor) + 1e-9))
+        centre = np.array([self.x + 0.5, self.y + 0.5]) / halvings - 0.5
+        turn = cv2.getRotationMatrix2D((0, 0), (self.box.angle or 0) - angle, factor / halvings)
+        exact = turn[:, 2] = centre - turn[:, :2] @ ((np.array(shape[::-1]) - 1) / 2)
+        if abs(turn[0, 0] - 1) + abs(turn[0, 1]) < 1e-6:  # interpolating would only blur it
+            turn = np.floor(turn + 0.5 + 1e-6)
+        return halvings, turn, (exact - turn[:, 2]) * halvings * self.unit
 
 
 @dataclass(frozen=True, slots=True)

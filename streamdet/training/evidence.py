@@ -13,6 +13,7 @@ from streamdet.training.scenery import Tile
 
 _PEAKS_PER_BOX = 0.4  # candidates kept for each box's worth of scenery
 USUAL_DEPTH = 4
+_UNMISTAKABLE = 0.8  # a normalised score that clutter does not reach wholesale
 
 Source = tuple[str, str]  # where tiles came from, and how they were looked at
 AS_SEEN = "held out"
@@ -127,10 +128,12 @@ def suspect_score(targets: np.ndarray, clutter: np.ndarray) -> float:
     else even when they are weaker than the typical target.
     """
     low, middle = np.percentile(targets, [5, 50])
-    bulk = clutter[clutter < 0.8 * low]
+    bulk, edge = clutter[clutter < 0.8 * low], 0.92 * low
     if len(bulk) <= len(clutter) / 4:
-        return math.inf
+        # Nearly every peak scores like a target: a tray full of them, or else a poor filter.
+        return float(edge) if low > _UNMISTAKABLE else math.inf
     beyond_bulk = np.median(bulk) + 5 * bulk.std()
-    edge = 0.92 * low
+    if low > _UNMISTAKABLE:
+        beyond_bulk = min(beyond_bulk, edge)
     above = (clutter >= edge).sum()
     return float(max(beyond_bulk, edge if above > len(clutter) - len(bulk) - above else middle))

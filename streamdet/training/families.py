@@ -122,15 +122,21 @@ class Family:
                 count = 4 * math.ceil(math.pi / 2 / step)
                 angles = [360 * i / count for i in range(count)]
             else:
-                angles = [math.degrees(step) * i for i in _steps(low, high, math.degrees(step))]
+                angles = _ladder(low, high, math.degrees(step))
         if self.scales:
-            step, (low, high) = max(1.2 * step, 0.08), map(math.log, self.scales)
-            scales = [math.exp(step * i) for i in _steps(low, high, step)]
+            low, high = map(math.log, self.scales)
+            scales = [math.exp(rung) for rung in _ladder(low, high, max(1.2 * step, 0.08))]
         return tuple(angles), tuple(scales)
 
 
-def _steps(low: float, high: float, step: float) -> range:
-    return range(math.floor(low / step + 0.4), math.ceil(high / step - 0.4) + 1)
+def _ladder(low: float, high: float, step: float) -> list[float]:
+    """Rungs about `step` apart from end to end. If zero is in range it is one: the trained pose."""
+    anchor = min(max(0.0, low), high)
+    rungs = {anchor}
+    for end in (low, high):
+        count = math.ceil(abs(end - anchor) / step - 0.3)
+        rungs |= {anchor + (end - anchor) * i / count for i in range(1, count + 1)}
+    return sorted(rungs)
 
 
 def families(

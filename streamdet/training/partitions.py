@@ -77,7 +77,8 @@ def _describe(family: Family, stack: Stack, part: Views) -> Partition:
     boxes = [family.chips[i].box for i in part.members]
     sides = np.array([(box.width, box.height) for box in boxes]) / family.sizes[part.members, None]
     width, height = np.median(sides, axis=0)
-    offset_y, offset_x = -part.shifts.mean(axis=0) * stack.recipe.cell
+    offsets = stack.offsets[part.members] - part.shifts[:, ::-1] * stack.recipe.cell
+    offset_x, offset_y = offsets.mean(axis=0)
     aspect = None
     if family.has_aspects(family.classes[boxes[0].label]):
         direction = np.exp(1j * np.radians(family.aspects[part.members])).mean()

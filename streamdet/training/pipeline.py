@@ -148,6 +148,12 @@ def _build(
         scored = Scored(Evidence.pooled(surveys))
         calibration = scored.calibrate(rate, math.prod(frame_shape), calibration.decision.min_score)
 
+    if calibration.recall < 0.02:
+        raise InputError(
+            f"at that false-alarm rate, next to none of {', '.join(family.classes)} would be "
+            "found: the clutter scores as high. Label every target, or allow more false alarms"
+        )
+
     tell("choosing the screen", 0.9)
     screening = choose_screening(
         folds[0][0].with_settings(decision=calibration.decision),

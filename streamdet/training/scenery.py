@@ -168,7 +168,8 @@ def _made_up(family: Family, rng: np.random.Generator) -> Tile:
         sample = sample.mean(axis=2)
     values = sample.reshape(math.prod(shape), -1)
     values = values[np.isfinite(values).all(axis=1)]
-    grain = np.nan_to_num(np.nanmedian(np.abs(np.diff(sample, 2, axis=0)))) / 1.65
+    bends = np.abs(np.diff(sample, 2, axis=0))
+    grain = np.median(np.append(bends[np.isfinite(bends)], 0)) / 1.65
 
     image = np.full((rows, cols, values.shape[1]), values.mean(axis=0), np.float32)
     count = round(6 * rows * cols / size**2)

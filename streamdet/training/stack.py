@@ -37,8 +37,10 @@ class Stack:
         inner = np.s_[..., blur : blur + shape[0], blur : blur + shape[1]]
         self._planes = np.empty((len(family.chips), recipe.channels, *shape), np.float32)
         self._valid = np.ones((len(family.chips), *shape), np.bool_)
+        self.offsets = np.empty((len(family.chips), 2))  # from an unshifted window to its box
         for i, (chip, size) in enumerate(zip(family.chips, family.sizes, strict=True)):
             image = chip.posed((pixels[0], pixels[1]), unit * size)
+            self.offsets[i] = chip.offset((pixels[0], pixels[1]), unit * size) / size
             features = Picture(image, unit=unit).features(recipe)
             assert features is not None
             self._planes[i] = features.planes[inner]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.bank import MAX_WINDOW
 from streamdet.training.calibration import Scored
 from streamdet.training.choices import MATCHED, Choices
 from streamdet.training.evidence import Evidence
@@ -16,6 +17,7 @@ from streamdet.training.workshop import Workshop
 _PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
 _WINDOWS = (0.6, 0.75, 1.0, 1.25)
 _DELTAS = (0.2, 1.0, 8.0, MATCHED)
+_MOST_TURNING_CELLS = 110
 _MOST_FILTERS = 3000  # over all classes and angles
 _ENOUGH_PROBES = 1000  # held-out targets, after which another fold changes little
 _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
@@ -42,7 +44,10 @@ def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
         verifier=family.can_hold_out,
         delta=1.0 if "filter" in pins else MATCHED,
     )
-    return _with_features(family, guess, pins.get("features", "intensity")).but(**pins)
+    # With nothing held out to show whether colour tells the objects apart, it is safer to use it.
+    by_colour = family.is_colour and not family.can_hold_out and len(set(family.labels)) > 1
+    kind = pins.get("features", "colour" if by_colour else "intensity")
+    return _with_features(family, guess, kind).but(**pins)
 
 
 def _partition_counts(family: Family) -> list[int]:
@@ -52,12 +57,19 @@ def _partition_counts(family: Family) -> list[int]:
     return sorted({min(n, largest) for n in _PARTITION_COUNTS if n == 1 or n <= most})
 
 
+def _finest_cell(family: Family) -> int:
+    """Keeps a long object's window in bounds; a turning one's is square, so more tightly."""
+    longest = max(family.width, family.height)
+    most = _MOST_TURNING_CELLS if family.rotations else MAX_WINDOW / max(_WINDOWS) - 1
+    return 2 ** max(0, math.ceil(math.log2(longest / most)))
+
+
 def _with_features(family: Family, choices: Choices, kind: str) -> Choices:
     cells = _TYPICAL_GRADIENT_CELLS if kind == "gradient" else _TYPICAL_CELLS
     cell = 2 ** max(0, round(math.log2(family.size / cells)))
     while cell > 1 and min(family.width, family.height) < 6 * cell:
         cell //= 2
-    return choices.but(features=kind, cell=cell)
+    return choices.but(features=kind, cell=max(cell, _finest_cell(family)))
 
 
 def _beside(value: float, ladder: Sequence[float]) -> Sequence[float]:
@@ -82,7 +94,7 @@ def _options(family: Family, step: str, best: Choices) -> Iterator[Choices]:
     elif step == "cell":
         least, most = (5, 36) if best.features == "gradient" else (12, 100)
         for cell in (best.cell // 2, best.cell * 2):
-            if cell and least <= family.size * best.window / cell <= most:
+            if cell >= _finest_cell(family) and least <= family.size * best.window / cell <= most:
                 yield best.but(cell=cell)
     elif step == "delta":
         yield from (best.but(delta=delta) for delta in _beside(best.delta, _DELTAS))

@@ -175,7 +175,9 @@ def test_a_lower_threshold_reaches_below_the_screens_floor(detector):
     frame[40 : 40 + ROWS, 50 : 50 + COLS] += 4 * scenes.pattern("alpha")
     (faint,) = detector.detect(frame, best=1)
     assert faint.score < detector.bank.groups[0].settings.decision.min_score
-    assert detector.detect(frame, min_confidence=0.95 * faint.confidence)[0].x == pytest.approx(faint.x)
+    assert detector.detect(frame, min_confidence=0.95 * faint.confidence)[0].x == pytest.approx(
+        faint.x
+    )
 
 
 def test_detections_are_plain_values_and_timings_cover_each_stage(detector):
@@ -201,3 +203,10 @@ def test_detections_are_plain_values_and_timings_cover_each_stage(detector):
 def test_bad_input_is_named(detector, frame, options, message):
     with pytest.raises(InputError, match=message):
         detector.detect(frame, **options)
+
+
+@pytest.mark.parametrize("fill", [1e9, 9.97e36, -3e38])
+def test_a_no_data_fill_value_blinds_nothing(any_detector, fill):
+    frame = scene(OBJECTS).astype("f4")
+    frame[108:] = fill
+    assert_finds(any_detector, frame)

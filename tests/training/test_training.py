@@ -108,11 +108,14 @@ def test_aspect_is_interpolated_between_the_views():
 def test_one_template_is_found_at_any_angle_and_scale(features):
     part = picture("part", 2)
     bank = train(template(part), rotations=(0, 360), scales=(0.8, 1.25), features=features)
+    slack = 0.08 if features == "gradient" else 0.03  # its cells are four pixels wide
     for angle, scale in [(0, 1), (37, 0.86), (181, 1.2), (298, 1.05)]:
         (found,) = Detector(bank).detect(paste(ground(), part, 120.3, 90.8, angle, scale))
         assert (found.x, found.y) == pytest.approx((120.3, 90.8), abs=1)
         assert turn_between(found.angle, angle) < 2 and 0 <= found.angle < 360
-        assert (found.scale, found.width / part.shape[1]) == pytest.approx((scale, scale), rel=0.05)
+        assert (found.scale, found.width / part.shape[1]) == pytest.approx(
+            (scale, scale), rel=slack
+        )
         assert found.correntropy is None
 
 
