@@ -11,6 +11,7 @@ from streamdet.bank import Bank, Group
 from streamdet.bank_file import write_atomically
 from streamdet.evaluation.lettering import lettering
 from streamdet.evaluation.pictures import to_display
+from streamdet.evaluation.tables import confidence
 
 _SIDE, _CAPTION, _GAP = 112, 18, 4
 _MOST_DRAWN = 720
@@ -20,7 +21,7 @@ def describe(bank: Bank) -> str:
     rows, cols = bank.frame_shape
     lines = [
         f"Bank {bank.content_hash}",
-        f"  Threshold    confidence {bank.threshold:.3f}, for {bank.false_alarms:g} false alarms "
+        f"  Threshold    confidence {confidence(bank.threshold)}, for {bank.false_alarms:g} false alarms "
         f"in a frame of {cols}×{rows}",
     ]
     for group, report in zip(bank.groups, bank.report.get("groups", []), strict=False):
