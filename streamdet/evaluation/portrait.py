@@ -21,8 +21,8 @@ def describe(bank: Bank) -> str:
     rows, cols = bank.frame_shape
     lines = [
         f"Bank {bank.content_hash}",
-        f"  Threshold    confidence {confidence(bank.threshold)}, for {bank.false_alarms:g} false alarms "
-        f"in a frame of {cols}×{rows}",
+        f"  Threshold    confidence {confidence(bank.threshold)}, for {bank.false_alarms:g} "
+        f"false alarms in a frame of {cols}×{rows}",
     ]
     for group, report in zip(bank.groups, bank.report.get("groups", []), strict=False):
         lines += ["", *(f"  {name:<12} {text}" for name, text in _facts(bank, group, report))]
