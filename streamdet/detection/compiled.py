@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable)
 def kernel(function: F, **options: Any) -> F:
     # Sums may be reordered, but NaN and infinity keep their meaning.
     fast = {"reassoc", "contract", "arcp", "nsz"}
+    # Inlined, a callee rounds alike whether it was just compiled or comes from the cache.
+    options["forceinline"] = True
     jit = numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy", **options)
     return cast(F, jit(function))
 
