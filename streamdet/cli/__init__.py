@@ -6,6 +6,8 @@ Command modules import the heavy libraries inside that function, which keeps `--
 import pkgutil
 import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -13,6 +15,8 @@ from streamdet.errors import InputError
 
 
 def main() -> None:
+    # A label that the terminal cannot show is escaped, as on standard error, not a crash.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     app = typer.Typer(
         help="Find known objects in live sensor streams with correlation filters.",
         no_args_is_help=True,
