@@ -1,11 +1,12 @@
 """Keeping FFTW's wisdom between runs. It only saves time, so no failure here stops the daemon."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
+from streamdet.bank_file import write_atomically
 from streamdet.daemon.logs import log
 from streamdet.detection.plans import export_wisdom, import_wisdom
+from streamdet.errors import InputError
 
 
 def load_wisdom(path: Path) -> None:
@@ -14,12 +15,9 @@ def load_wisdom(path: Path) -> None:
 
 
 def save_wisdom(path: Path) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(export_wisdom())
-        draft.replace(path)
-    except OSError as error:
-        log.warning("cannot keep FFTW wisdom in %s (%s); set `wisdom`", path, error.strerror)
-        with suppress(OSError):
-            draft.unlink()
+        write_atomically(path, export_wisdom())
+    except (OSError, InputError) as error:
+        cause = getattr(error.__cause__ or error, "strerror", error)
+        log.warning("cannot keep FFTW wisdom in %s (%s); set `wisdom`", path, cause)
