@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import pyfftw
 
 F = TypeVar("F", bound=Callable)
 
@@ -29,13 +28,6 @@ def leaf(function: F) -> F:
     Those counts are atomic, and cost more than the arithmetic of a short loop.
     """
     return kernel(function, _nrt=False)
-
-
-def in_whole_lines(rows: np.ndarray) -> np.ndarray:
-    """A float32 copy, each row padded with zeros to whole cache lines and starting on one."""
-    out = pyfftw.zeros_aligned((len(rows), -(-rows.shape[1] // 16) * 16), np.float32, n=64)
-    out[:, : rows.shape[1]] = rows
-    return out
 
 
 @kernel
@@ -89,6 +81,9 @@ def sum_blocks(line: np.ndarray, size: int, out: np.ndarray) -> None:
     if size == 4:
         for c in range(out.size):
             out[c] = line[4 * c] + line[4 * c + 1] + line[4 * c + 2] + line[4 * c + 3]
+    elif size == 3:
+        for c in range(out.size):
+            out[c] = line[3 * c] + line[3 * c + 1] + line[3 * c + 2]
     elif size == 2:
         for c in range(out.size):
             out[c] = line[2 * c] + line[2 * c + 1]

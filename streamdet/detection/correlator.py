@@ -5,12 +5,14 @@ tiles: one as its real part and one as its imaginary part.
 """
 
 import math
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 import pyfftw
 
-from streamdet.detection.compiled import combine, in_whole_lines, kernel, largest, leaf, scratch
+from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
+from streamdet.detection.lanes import in_whole_lanes
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 
 _CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
@@ -30,7 +32,7 @@ class Correlator:
         flat = filters.reshape(len(filters), -1)
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
-            self._mixing = in_whole_lines(basis @ flat.T)
+            self._mixing = in_whole_lanes(basis @ flat.T)
             held = np.square(self._mixing).sum(axis=0)[: len(flat)]
             self.least_held = float((held / np.square(flat).sum(axis=1).clip(1e-12)).min())
             self._bound = _bounding_weights(self._mixing[:, : len(flat)])
@@ -39,6 +41,7 @@ class Correlator:
         side = max(filters.shape[2:])
         self._sizes = [size for size in TILE_SIZES if size >= 1.3 * side][:2]
         self._spectra: dict[int, np.ndarray] = {}
+        self._schedule = lru_cache(256)(self._make_schedule)
 
     def warm_up(self) -> None:
         for size in self._sizes:
@@ -55,7 +58,8 @@ class Correlator:
             tiles = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
             # Large tiles leave the cache; small ones cost more calls.
             pixels = size * size * (1 if size <= 64 else 1.25 if size == 128 else 1.8)
-            work = pixels * (channels + count * (0.7 + 0.3 * channels)) + 5000
+            work = pixels * (channels + count * (0.7 + 0.3 * channels))
+            work += 1000 if self._mixing is None else 5000
             costs.append((math.ceil(tiles / 2) * work, size))
         return min(costs)
 
@@ -66,16 +70,11 @@ class Correlator:
         below zero may come back as zero.
         """
         _, rows, cols = gains.shape
-        size = self.tiling(rows, cols)[1]
+        size, batches = self._schedule(rows, cols)
         spectra = self._spectra_for(size)
-        down, across = (size - side + 1 for side in self._filters.shape[2:])
-        corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
-        corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
-        every_pair = np.array(corners).reshape(-1, 2, 2)
+        down, across = size - self._filters.shape[2] + 1, size - self._filters.shape[3] + 1
         scores = np.zeros((rows, cols), np.float32)
-        together = self._pairs_together(size)
-        for start in range(0, len(every_pair), together):
-            pairs = every_pair[start : start + together]
+        for pairs in batches:
             forward = transform(size, len(pairs) * len(planes), True)
             (plan,) = forward.plans()
             _load(planes, pairs, forward.values)
@@ -93,10 +92,17 @@ class Correlator:
                 _keep_best(highest, pairs, across, gain, scores)
         return scores
 
-    def _pairs_together(self, size: int) -> int:
-        """A filter's spectrum comes from memory once for this many pairs. A basis stays cached."""
+    def _make_schedule(self, rows: int, cols: int) -> tuple[int, list[np.ndarray]]:
+        """The tile size, and the batches of pairs of tiles."""
+        size = self.tiling(rows, cols)[1]
+        down, across = (size - side + 1 for side in self._filters.shape[2:])
+        corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
+        corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
+        pairs = np.array(corners).reshape(-1, 2, 2)
+        # A filter's spectrum comes from memory once for a batch. A basis stays cached.
         fit = _tiles_in_cache(size) // self._filters.shape[1]
-        return max(1, fit) if self._mixing is None else 1
+        together = max(1, fit) if self._mixing is None else 1
+        return size, [pairs[i : i + together] for i in range(0, len(pairs), together)]
 
     def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:

@@ -32,27 +32,28 @@ def overlap(a: tuple[float, ...], b: tuple[float, ...]) -> float:
 
 def suppress(peaks: np.ndarray, min_logit: float = -np.inf, limit: int | None = None) -> np.ndarray:
     """Return the peaks that reach `min_logit` and that no better one overlaps, best first."""
-    by_merit = (-peaks["logit"]).argsort(kind="stable")
-    by_row = peaks["y"].argsort(kind="stable")
-    return _suppress(peaks, by_merit, by_row, min_logit, len(peaks) if limit is None else limit)
+    passing = np.flatnonzero(peaks["logit"] >= min_logit)
+    by_merit = passing[(-peaks["logit"][passing]).argsort(kind="stable")]
+    return _suppress(peaks, by_merit, peaks["y"].argsort(), len(peaks) if limit is None else limit)
 
 
 @kernel
 def _suppress(
-    peaks: np.ndarray, by_merit: np.ndarray, by_row: np.ndarray, min_logit: float, limit: int
+    peaks: np.ndarray, by_merit: np.ndarray, by_row: np.ndarray, limit: int
 ) -> np.ndarray:
-    kept = np.empty(min(limit, len(peaks)), peaks.dtype)
+    kept = np.empty(min(limit, len(by_merit)), peaks.dtype)
     alive = np.ones(len(peaks), np.bool_)
     place = np.empty_like(by_row)
     reach = 0.0
     for i in range(len(peaks)):
         place[by_row[i]] = i
-        reach = max(reach, np.hypot(peaks[i].width, peaks[i].height))
+        reach = max(reach, peaks[i].width ** 2 + peaks[i].height ** 2)
+    reach = np.sqrt(reach)
     scores, scales = np.empty(3), np.empty(3)  # of the levels below, at and above a kept peak
-    count = 0
+    count, lowest = 0, peaks[by_merit[-1]].logit if len(by_merit) else np.inf
     for i in by_merit:
         a = peaks[i]
-        if count == len(kept) or a.logit < min_logit or a.logit == -np.inf:
+        if count == len(kept) or a.logit == -np.inf:
             break
         if not alive[i]:
             continue
@@ -67,11 +68,13 @@ def _suppress(
                 break
             if not alive[j] or abs(b.x - a.x) > reach:
                 continue
+            side = b.level - a.level + 1
+            kin = b.group == a.group and b.partition == a.partition and 0 <= side <= 2
+            if b.logit < lowest and not kin:  # it can neither be kept nor tell the scale
+                continue
             shared = overlap(box, (b.x, b.y, b.width, b.height, b.angle))
             alive[j] = shared <= a.overlap
-            side = b.level - a.level + 1
-            same = shared > 0.6 and b.group == a.group and b.partition == a.partition
-            if same and 0 <= side <= 2 and b.score > scores[side]:
+            if kin and shared > 0.6 and b.score > scores[side]:
                 scores[side], scales[side] = b.score, b.scale
         kept[count] = a
         part = vertex(scores[0], a.score, scores[2])

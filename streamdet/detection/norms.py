@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel, sum_blocks
+from streamdet.detection.compiled import kernel, leaf, sum_blocks
 from streamdet.detection.windows import is_flat
 
 _STAIRS = 14  # steps along a mask's longer side; each costs the screen a pass over the frame
@@ -41,56 +41,92 @@ def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum([0] + [len(run) for run in runs]), np.ascontiguousarray(corners)
 
 
+@leaf
+def _sum_row(plane: np.ndarray, top: int, reduce: int, lines: np.ndarray) -> None:
+    """Put the columns' sums over `reduce` rows in `lines[0]`, and add their squares to `lines[1]`.
+
+    The plane's last row and column repeat, to fill a partial block.
+    """
+    height, width = plane.shape
+    sums, squares = lines[0], lines[1]
+    sums[:] = 0
+    for i in range(reduce):
+        cells = plane[min(top + i, height - 1)]
+        for x in range(width):
+            value = np.float64(cells[x])
+            sums[x] += value
+            squares[x] += value * value
+    for x in range(width, sums.size):
+        sums[x], squares[x] = sums[width - 1], squares[width - 1]
+
+
+@kernel
+def _edge_means(sums: np.ndarray, reach: int) -> np.ndarray:
+    """For each column of `sums`, the mean over the columns within `reach` of it."""
+    depth, count = sums.shape
+    running = np.zeros(count + 1)
+    for c in range(count):
+        total = running[c]
+        for r in range(depth):
+            total += sums[r, c]
+        running[c + 1] = total
+    means = np.empty(count)
+    for c in range(count):
+        start, stop = max(c - reach, 0), min(c + reach + 1, count)
+        means[c] = (running[stop] - running[start]) / ((stop - start) * depth)
+    return means
+
+
 @kernel
 def reduce_planes(
     planes: np.ndarray, reduce: int, pad_rows: int, pad_cols: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return block means, and integral images of the blocks' sums and sums of squares.
 
-    The edge blocks repeat `pad` times outwards, and once more at the bottom and right to stand
-    for a last, partial block.
+    The whole blocks have `pad` more on each side, and one more again at the bottom and right for a
+    partial block. An exact score leaves out what is past the edge, which is the same as giving it
+    the window's mean. So blocks past the edge take the mean of the ground near them.
     """
     channels, height, width = planes.shape
-    rows, cols = height // reduce, width // reduce
-    down, across = rows + 2 * pad_rows + 1, cols + 2 * pad_cols + 1
+    rows, cols = -(-height // reduce), -(-width // reduce)
+    down, across = height // reduce + 2 * pad_rows + 1, width // reduce + 2 * pad_cols + 1
     coarse = np.empty((channels, down, across), np.float32)
-    totals = np.zeros((2, down + 1, across + 1))
-    sums, squares = np.empty(width), np.empty(width)
-    blocks = np.empty((3, cols))  # sums and squares over all channels; sums of one
-    last = -1
-    for y in range(down):
-        r = min(max(y - pad_rows, 0), rows - 1)
-        if r != last:
-            blocks[:] = 0
-            squares[:] = 0
+    totals = np.zeros((2, down + 1, across + 1))  # at first, each block's own sums
+    lines, blocks = np.empty((2, cols * reduce)), np.empty(cols)
+    for r in range(rows):
+        y = r + pad_rows
+        lines[1] = 0
         for k in range(channels):
-            line = coarse[k, y]
-            if r == last:
-                for x in range(across):
-                    line[x] = coarse[k, y - 1, x]
-                continue
-            sums[:] = 0
-            for i in range(reduce):
-                cells = planes[k, r * reduce + i]
-                for x in range(width):
-                    value = np.float64(cells[x])
-                    sums[x] += value
-                    squares[x] += value * value
-            sum_blocks(sums, reduce, blocks[2])
-            inner = line[pad_cols:]
+            _sum_row(planes[k], r * reduce, reduce, lines)
+            sum_blocks(lines[0], reduce, blocks)
+            means, sums = coarse[k, y, pad_cols:], totals[0, y + 1, pad_cols + 1 :]
             for c in range(cols):
-                inner[c] = blocks[2, c] * (1 / (reduce * reduce))
-                blocks[0, c] += blocks[2, c]
-            line[:pad_cols] = inner[0]
-            inner[cols:] = inner[cols - 1]
-        if r != last:
-            sum_blocks(squares, reduce, blocks[1])
-        last = r
-        total = energy = 0.0
+                means[c] = blocks[c] * (1 / (reduce * reduce))
+                sums[c] += blocks[c]
+        sum_blocks(lines[1], reduce, totals[1, y + 1, pad_cols + 1 : pad_cols + 1 + cols])
+
+    inner = totals[0, pad_rows + 1 : pad_rows + 1 + rows, pad_cols + 1 : pad_cols + 1 + cols]
+    deep, wide, cells = 2 * pad_rows + 1, 2 * pad_cols + 1, channels * reduce * reduce
+    above, below = _edge_means(inner[:deep], wide), _edge_means(inner[-deep:], wide)
+    before, after = _edge_means(inner.T[:wide], deep), _edge_means(inner.T[-wide:], deep)
+    for y in range(down):
+        r, total, energy = y - pad_rows, 0.0, 0.0
         for x in range(across):
-            c = min(max(x - pad_cols, 0), cols - 1)
-            total += blocks[0, c]
-            energy += blocks[1, c]
+            c = x - pad_cols
+            if 0 <= r < rows and 0 <= c < cols:
+                total += totals[0, y + 1, x + 1]
+                energy += totals[1, y + 1, x + 1]
+            else:
+                if 0 <= r < rows:
+                    block = before[r] if c < 0 else after[r]
+                else:
+                    c = min(max(c, 0), cols - 1)
+                    block = above[c] if r < 0 else below[c]
+                mean = block * (1 / cells)
+                for k in range(channels):
+                    coarse[k, y, x] = mean
+                total += block
+                energy += block * mean
             totals[0, y + 1, x + 1] = totals[0, y, x + 1] + total
             totals[1, y + 1, x + 1] = totals[1, y, x + 1] + energy
     return coarse, totals

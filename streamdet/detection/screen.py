@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Screening
-from streamdet.detection.compiled import in_whole_lines, kernel
+from streamdet.detection.compiled import kernel, leaf
 from streamdet.detection.correlator import Correlator
+from streamdet.detection.lanes import in_strips
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.shortlist import shortlist
@@ -20,7 +21,9 @@ _WIDEST = 5  # positions from a screen peak that the shortlist may look
 class Candidates(NamedTuple):
     corners: np.ndarray  # (n, 2): the row and column of the window's first cell
     scores: np.ndarray  # (n, 2): at the screen, and the best at the shortlist
-    shortlists: np.ndarray  # (n, length, 3): a filter, and the step in cells to its coarse peak
+    shortlists: (
+        np.ndarray
+    )  # (n, length, 4): a filter, the step in cells to its coarse peak, its score
 
 
 def coarsen(filters: np.ndarray, reduce: int) -> np.ndarray:
@@ -41,7 +44,7 @@ class Screen:
         coarse /= np.maximum(kept, 0.05)
         self._shape = coarse.shape[2], coarse.shape[3]
         self._bounds, self._corners = mask_corners(coarsen(turned.masks, reduce) / reduce**2)
-        self._by_cell = in_whole_lines(coarse.reshape(len(coarse), -1).T)
+        self._by_cell = in_strips(coarse.reshape(len(coarse), -1).T)
         self._spacing = max(1, round(min(turned.upright) / 10 / reduce))
         least = (min(turned.upright),) * 2 if turned.upright != turned.masks.shape[1:] else None
         self._pad = tuple(
@@ -52,6 +55,7 @@ class Screen:
         # At full rank the screen's peaks are already in the right places.
         mixed = screening.rank is not None and screening.rank < len(coarse)
         radius = min(_WIDEST, math.ceil(max(turned.upright) / 4 / reduce - 0.5)) if mixed else 0
+        self._exact = not mixed
         self._sizes = (length, reduce, radius, self._pad[0], self._pad[1])
         self.correlator = Correlator(coarse, screening.rank, self._bounds)
 
@@ -78,32 +82,42 @@ class Screen:
         peaks = _local_maxima(scores, floor, self._spacing)
         if not len(peaks):
             return None
-        peaks = peaks[(-scores[peaks[:, 0], peaks[:, 1]]).argsort(kind="stable")[:keep]]
+        peaks = peaks[(-scores.ravel()[peaks]).argsort(kind="stable")[:keep]]
         floor = min_score * self._screening.shortlist_margin
-        lists = (self._by_cell, self._bounds, allowed, self._sizes)
+        lists = (self._by_cell, self._bounds, allowed, self._sizes, self._exact)
         found = shortlist(coarse, gains, scores, peaks, *lists, floor)
         return Candidates(*found) if len(found[0]) else None
 
 
 @kernel
 def _local_maxima(scores: np.ndarray, floor: float, radius: int) -> np.ndarray:
+    """As indices into the flat map. Of equal scores, the first wins."""
     rows, cols = scores.shape
-    found = np.empty(((rows // (radius + 1) + 1) * (cols // (radius + 1) + 1), 2), np.int64)
-    count = 0
+    found = np.empty((rows // (radius + 1) + 1) * (cols // (radius + 1) + 1), np.int64)
+    count, least = 0, np.float32(max(floor, 0))
+    likely = np.zeros(cols // 8 + 1, np.uint64)  # a byte for each column, to skip eight at once
+    flags = likely.view(np.bool_)
     for r in range(rows):
+        above, line, below = scores[max(r - 1, 0)], scores[r], scores[min(r + 1, rows - 1)]
         for c in range(cols):
-            score = scores[r, c]
-            if not (score > floor and score > 0):
-                continue
-            highest = True
-            for y in range(max(r - radius, 0), min(r + radius + 1, rows)):
-                for x in range(max(c - radius, 0), min(c + radius + 1, cols)):
-                    # Of equal scores, the first wins.
-                    if scores[y, x] > score or (scores[y, x] == score and (y, x) < (r, c)):
-                        highest = False
-                if not highest:
-                    break
-            if highest:
-                found[count, 0], found[count, 1] = r, c
-                count += 1
+            flags[c] = (line[c] > least) & (line[c] >= above[c]) & (line[c] >= below[c])
+        for c in range(cols - 1):
+            flags[c] &= line[c] >= line[c + 1]
+        for c in range(cols - 1):
+            flags[c + 1] &= line[c + 1] > line[c]
+        for word in range(likely.size):
+            for c in range(8 * word, 8 * word + 8 if likely[word] else 0):
+                if flags[c] and _is_highest(scores, r, c, radius):
+                    found[count] = r * cols + c
+                    count += 1
     return found[:count]
+
+
+@leaf
+def _is_highest(scores: np.ndarray, r: int, c: int, radius: int) -> bool:
+    score, beaten = scores[r, c], False
+    for y in range(max(r - radius, 0), min(r + radius + 1, len(scores))):
+        for x in range(max(c - radius, 0), min(c + radius + 1, scores.shape[1])):
+            earlier = (y < r) | ((y == r) & (x < c))
+            beaten |= (scores[y, x] > score) | ((scores[y, x] == score) & earlier)
+    return not beaten

@@ -11,7 +11,7 @@ from streamdet.detection.peaks import join
 from streamdet.detection.poses import TurnedFilters, turn_filters
 from streamdet.detection.refine import lay_out, refine
 from streamdet.detection.screen import Candidates, Screen
-from streamdet.detection.verify import verify
+from streamdet.detection.verify import by_cell, verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
 # The logits about the threshold that make a close call. Where a shortlist leaves out most filters,
@@ -19,7 +19,6 @@ STAGES = ("features", "screen", "refine", "verify", "decide")
 _BELOW, _FAR_BELOW, _ABOVE = 2.5, 4.0, 1.5
 _LEAP = 3  # cells, for the first step of a second look
 _MOST_RETRIED = 512  # filters; a larger group retries only its shortlist
-_NO_LEVELS, _NO_VERIFIERS = np.empty((0, 0), np.float32), np.empty((0,) * 5, np.float32)
 
 
 class Stopwatch:
@@ -48,8 +47,7 @@ class GroupSearch:
         decision, recipe = group.settings.decision, group.settings.recipe
         self._verifier = (
             group.masks,
-            _NO_LEVELS if group.levels is None else group.levels,
-            _NO_VERIFIERS if group.verifiers is None else group.verifiers,
+            *by_cell(group.levels, group.verifiers),
             np.array([decision.score_weight, decision.correntropy_weight, decision.bias]),
         )
         # How far from a target's centre its pixels matter: the window, the climb, and the blurs.
@@ -118,30 +116,32 @@ class GroupSearch:
         borderline = self.group.settings.decision.borderline
         if borderline is None:
             return None
-        count = len(self._everything)
-        below = _FAR_BELOW if count > 4 * candidates.shortlists.shape[1] else _BELOW
-        leaders = _leaders_between(peaks, borderline - below, borderline + _ABOVE)
-        if not len(leaders):
-            return None
-        close = peaks[leaders]
-        lists = candidates.shortlists[close["candidate"]] * (1, 0, 0)
-        if count <= _MOST_RETRIED:  # the shortlist still goes first
-            rest = np.zeros((len(close), count, 3), np.int64)
-            rest[..., 0] = np.arange(count)
-            lists = np.concatenate([lists, rest], axis=1)
-        corners = np.column_stack([close["top"], close["left"]])
-        return Candidates(corners, candidates.scores[close["candidate"]], lists)
+        found = _second_look(peaks, *candidates[1:], len(self._everything), borderline)
+        return Candidates(*found) if len(found[0]) else None
 
 
 @kernel
-def _leaders_between(peaks: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The index of each candidate's best peak, where its logit lies between the two."""
-    found, count, best = np.empty(len(peaks), np.int64), 0, 0
+def _second_look(
+    peaks: np.ndarray, scores: np.ndarray, shortlists: np.ndarray, filters: int, borderline: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    close, count, best = np.empty(len(peaks), np.int64), 0, 0
     for i in range(len(peaks)):
         if peaks[i].candidate != peaks[best].candidate or peaks[i].logit > peaks[best].logit:
             best = i
-        last = i + 1 == len(peaks) or peaks[i + 1].candidate != peaks[i].candidate
-        if last and low < peaks[best].logit < high:
-            found[count] = best
+        if i + 1 < len(peaks) and peaks[i + 1].candidate == peaks[i].candidate:
+            continue
+        listed = min(filters // 4, shortlists.shape[1] - 1)
+        narrow = listed < filters // 4 or shortlists[peaks[i].candidate, listed, 0] < 0
+        if -(_FAR_BELOW if narrow else _BELOW) < peaks[best].logit - borderline < _ABOVE:
+            close[count] = best
             count += 1
-    return found[:count]
+    length = shortlists.shape[1]
+    corners, heights = np.empty((count, 2), np.int64), np.empty((count, 2), np.float32)
+    lists = np.zeros((count, length + (filters if filters <= _MOST_RETRIED else 0), 4), np.float32)
+    for n in range(count):
+        peak = peaks[close[n]]
+        corners[n, 0], corners[n, 1] = peak.top, peak.left
+        heights[n, 0], heights[n, 1] = scores[peak.candidate, 0], scores[peak.candidate, 1]
+        for i in range(lists.shape[1]):  # the shortlist still goes first
+            lists[n, i, 0] = shortlists[peak.candidate, i, 0] if i < length else i - length
+    return corners, heights, lists

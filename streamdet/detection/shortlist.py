@@ -7,7 +7,9 @@ the highest places that it finds, each with the filters that do best next to it.
 
 import numpy as np
 
-from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
+from streamdet.detection.coarse import BATCH, Scorer, new_scorer, score_batch
+from streamdet.detection.compiled import kernel, leaf, vertex
+from streamdet.detection.lanes import LANES, higher, highest, load, store
 
 # Of the best score nearby. A coarse score can be this far out when a target lies between positions,
 # so any top that high is a candidate. Higher still, a place on a slope is one too.
@@ -16,73 +18,111 @@ _HIGH_GROUND, _HIGH_SLOPE = 0.8, 0.9
 # ground searched. Most clutter stops at one of these.
 _WORTH_CLIMBING, _WORTH_SEARCHING = 0.9, 1.0
 _HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
+_UNKNOWN, _WANTED = -1, -2  # in the map of best scores
 
 
 @leaf
-def _score_all(
-    coarse: np.ndarray,
-    gains: np.ndarray,
-    by_cell: np.ndarray,
-    bounds: np.ndarray,
-    allowed: np.ndarray,
-    y: int,
-    x: int,
-    window: np.ndarray,
-    out: np.ndarray,
-) -> float:
-    """Put every filter's score at (y, x) in `out`, and return the best."""
-    rows, cols = coarse.shape[1] - gains.shape[1] + 1, coarse.shape[2] - gains.shape[2] + 1
-    level, at = coarse[0, y, x], np.uint64(0)
-    for k in range(coarse.shape[0]):
-        for r in range(rows):
-            line = coarse[k, y + r, x:]
-            for c in range(cols):
-                window[at] = line[c] - level
-                at += np.uint64(1)
-    combine(window, by_cell, out)
-    for sector in range(gains.shape[0]):
-        gain, members = gains[sector, y, x], out[bounds[sector] : bounds[sector + 1]]
-        for k in range(members.size):
-            members[k] *= gain
-    for k in range(allowed.size):
-        out[k] *= np.float32(allowed[k])
-    return float(largest(out))
+def _around(best: np.ndarray, position: int, radius: int) -> tuple[int, int, int, int]:
+    """The first row and the one past the last, then the columns, within `radius` of a position."""
+    (down, across), (r, c) = best.shape, divmod(position, best.shape[1])
+    return (
+        max(r - radius, 0),
+        min(r + radius + 1, down),
+        max(c - radius, 0),
+        min(c + radius + 1, across),
+    )
 
 
 @leaf
-def _is_top(best: np.ndarray, r: int, c: int, least: float) -> bool:
-    top = best[r, c] > least
-    for i in range(9 if top else 0):
-        top = top and best[r + i // 3 - 1, c + i % 3 - 1] <= best[r, c]
-    return top
+def _summit(best: np.ndarray, top: int, bottom: int, left: int, right: int) -> float:
+    found = np.float32(0)
+    for r in range(top, bottom):
+        for c in range(left, right):
+            found = best[r, c] if best[r, c] > found else found
+    return float(found)
+
+
+@leaf
+def _is_top(best: np.ndarray, r: int, c: int) -> bool:
+    return _summit(best, *_around(best, r * best.shape[1] + c, 1)) <= best[r, c]
+
+
+@leaf
+def _want(best: np.ndarray, r: int, c: int, queue: np.ndarray, count: int) -> int:
+    """Queue a position, unless it is known or queued, and return the queue's length."""
+    if best[r, c] != _UNKNOWN:
+        return count
+    best[r, c], queue[count] = _WANTED, r * best.shape[1] + c
+    return count + 1
 
 
 @kernel
+def _explore(
+    scorer: Scorer, scores: np.ndarray, peaks: np.ndarray, radius: int, floor: float
+) -> np.ndarray:
+    """The best full-rank score wherever a climb from the peaks needs it; negative elsewhere.
+
+    All peaks take each step together, which keeps the batches full.
+    """
+    best = np.full(scores.shape, _UNKNOWN, np.float32)
+    queue = np.empty(scores.size + BATCH, np.int64)
+    across = scores.shape[1]
+    count, first, width = len(peaks), True, scorer.scores.shape[1]
+    for i in range(count):
+        queue[i] = peaks[i]
+    while count:
+        queue[count : count + BATCH] = queue[0]
+        for start in range(0, count, BATCH):
+            score_batch(scorer, queue[start:])
+            for i in range(BATCH):
+                best.flat[queue[start + i]] = highest(scorer.scores, i * width, width)
+        count = 0
+        for peak in peaks:
+            if best.flat[peak] <= _WORTH_CLIMBING * floor:
+                continue
+            top, bottom, left, right = _around(best, peak, radius)
+            high = _HIGH_GROUND * max(_summit(best, top, bottom, left, right), floor)
+            search = first and best.flat[peak] > _WORTH_SEARCHING * floor
+            for r in range(top, bottom):
+                for c in range(left, right):
+                    if search and scores[r, c] > _HIGH_GROUND * scores.flat[peak]:
+                        count = _want(best, r, c, queue, count)
+                    elif best[r, c] > high and _is_top(best, r, c):
+                        above, below, before, after = _around(best, r * across + c, 1)
+                        for y in range(above, below):
+                            for x in range(before, after):
+                                count = _want(best, y, x, queue, count)
+        first = False
+    return best
+
+
+@leaf
 def _choose(
-    raw: np.ndarray, best: np.ndarray, r: int, c: int, reduce: int, out: np.ndarray
+    scores: np.ndarray, tops: np.ndarray, reduce: int, floor: float, out: np.ndarray
 ) -> None:
-    """Fill `out` with the best filters on the 3×3 around (r, c), and the step in cells to each."""
-    highest, where = raw[r, c].copy(), np.full(raw.shape[2], 4, np.int32)
-    for i in range(9):
-        scores = raw[r + i // 3 - 1, c + i % 3 - 1]
-        for k in range(scores.size if best[r + i // 3 - 1, c + i % 3 - 1] > 0 else 0):
-            where[k] = i if scores[k] > highest[k] else where[k]
-            highest[k] = scores[k] if scores[k] > highest[k] else highest[k]
-    out[:] = -1
-    least = _HOPELESS * best[r, c]
+    """Fill `out` from `scores`, which are of a 3×3 of positions. `tops` is scratch."""
+    width = scores.shape[1]
+    for at in range(0, width, LANES):
+        values = load(scores, at)
+        for i in range(1, 9):
+            values = higher(load(scores, i * width + at), values)
+        store(tops, at, values)
+    least = max(_HOPELESS * highest(scores, 4 * width, width), floor)
     for i in range(len(out)):
-        score = largest(highest)
+        score, k, where = highest(tops, 0, width), 0, 4
         if score <= least:
+            out[i:, 0] = -1
             break
-        k = 0
-        while highest[k] != score:
+        while tops[k] != score:
             k += 1
-        highest[k] = 0
-        out[i, 0], out[i, 1], out[i, 2] = (
-            k,
-            (where[k] // 3 - 1) * reduce,
-            (where[k] % 3 - 1) * reduce,
-        )
+        tops[k] = 0
+        while scores[where, k] != score:
+            where = (where + 1) % 9
+        row, col = divmod(where, 3)
+        down = row - 1 if row != 1 else vertex(scores[col, k], score, scores[6 + col, k])
+        across = col - 1 if col != 1 else vertex(scores[3 * row, k], score, scores[3 * row + 2, k])
+        out[i, 0], out[i, 3] = k, score
+        out[i, 1], out[i, 2] = np.rint(down * reduce), np.rint(across * reduce)
 
 
 @kernel
@@ -91,82 +131,55 @@ def shortlist(
     gains: np.ndarray,
     scores: np.ndarray,
     peaks: np.ndarray,
-    by_cell: np.ndarray,
+    filters: np.ndarray,
     bounds: np.ndarray,
     allowed: np.ndarray,
     sizes: tuple[int, int, int, int, int],
+    full_rank: bool,
     floor: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the fields of `Candidates`. `scores` and `peaks` are the screen's.
 
     `sizes` holds a list's length, the reduction, how far to look, and the padding in rows and
-    columns. `by_cell` is the coarse filters, transposed.
+    columns.
     """
     length, reduce, radius, pad_rows, pad_cols = sizes
+    scorer = new_scorer(coarse, gains, filters, bounds, allowed)
+    radius += 1  # one more to climb into
+    known = full_rank and allowed.all()
+    best = scores if known else _explore(scorer, scores, peaks, radius, floor)
     down, across = scores.shape
     most = 3 * len(peaks)
     corners, heights = np.empty((most, 2), np.int64), np.empty((most, 2), np.float32)
-    lists = np.empty((most, length, 3), np.int64)
-    middle = radius + 2  # one more to climb into, and a rim
-    side = 2 * middle + 1
-    raw = scratch(side * side * by_cell.shape[1]).reshape(side, side, -1)
-    best = np.empty((side, side), np.float32)  # -1 until scored
-    wanted = np.empty((side, side), np.bool_)
-    window = np.empty(len(by_cell), np.float32)
+    lists = np.zeros((most, length, 4), np.float32)
     taken = np.zeros((down, across), np.bool_)
+    nine, tops = np.empty(9, np.int64), np.empty(scorer.scores.shape[1], np.float32)
     count = 0
-    for n in range(len(peaks)):
-        top, left = peaks[n, 0] - middle, peaks[n, 1] - middle
-        height = scores[peaks[n, 0], peaks[n, 1]]
-        best[:] = -1
-        wanted[:] = False
-        wanted[middle, middle] = pending = True
-        highest = 0.0
-        while pending:
-            first = best[middle, middle] < 0
-            for r in range(max(0, -top), min(side, down - top)):
-                for c in range(max(0, -left), min(side, across - left)):
-                    if wanted[r, c] and best[r, c] < 0:
-                        best[r, c] = _score_all(
-                            coarse,
-                            gains,
-                            by_cell,
-                            bounds,
-                            allowed,
-                            top + r,
-                            left + c,
-                            window,
-                            raw[r, c],
-                        )
-                        if 0 < r < side - 1 and 0 < c < side - 1:
-                            highest = max(highest, best[r, c])
-            pending, search = False, first and highest > _WORTH_SEARCHING * floor
-            if highest <= _WORTH_CLIMBING * floor:
-                break
-            for r in range(max(1, -top), min(side - 1, down - top)):
-                for c in range(max(1, -left), min(side - 1, across - left)):
-                    if search and scores[top + r, left + c] > _HIGH_GROUND * height:
-                        wanted[r, c] = pending = True
-                    elif _is_top(best, r, c, _HIGH_GROUND * max(highest, floor)):
-                        for i in range(9):
-                            pending |= not wanted[r + i // 3 - 1, c + i % 3 - 1]
-                            wanted[r + i // 3 - 1, c + i % 3 - 1] = True
-
+    for peak in peaks:
+        if best.flat[peak] <= _WORTH_CLIMBING * floor:
+            continue
+        top, bottom, left, right = _around(best, peak, radius)
+        summit = _summit(best, top, bottom, left, right)
         for _ in range(3):  # the highest places, each clear of those before
-            row, col, score = -1, -1, max(_HIGH_GROUND * highest, floor)
-            for r in range(1, side - 1):
-                for c in range(1, side - 1):
-                    if best[r, c] <= score or taken[top + r, left + c]:
+            row, col, score = -1, -1, max(_HIGH_GROUND * summit, floor)
+            for r in range(top, bottom):
+                for c in range(left, right):
+                    if best[r, c] <= score or taken[r, c]:
                         continue
-                    if best[r, c] > _HIGH_SLOPE * highest or _is_top(best, r, c, score):
+                    if best[r, c] > _HIGH_SLOPE * summit or _is_top(best, r, c):
                         row, col, score = r, c, best[r, c]
             if row < 0:
                 break
-            y, x = top + row, left + col
-            taken[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = True
-            corners[count, 0] = (top + row - pad_rows) * reduce
-            corners[count, 1] = (left + col - pad_cols) * reduce
-            heights[count, 0], heights[count, 1] = height, best[row, col]
-            _choose(raw, best, row, col, reduce, lists[count])
+            for i in range(9):
+                y, x = min(max(row + i // 3 - 1, 0), down - 1), col + i % 3 - 1
+                x = min(max(x, 0), across - 1)
+                taken[y, x], nine[i] = True, y * across + x
+            corners[count, 0], corners[count, 1] = (
+                (row - pad_rows) * reduce,
+                (col - pad_cols) * reduce,
+            )
+            heights[count, 0], heights[count, 1] = scores.flat[peak], score
+            score_batch(scorer, nine)
+            _choose(scorer.scores, tops, reduce, floor, lists[count])
             count += 1
     return corners[:count], heights[:count], lists[:count]

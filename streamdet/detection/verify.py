@@ -6,14 +6,28 @@ is Σ_r ⟨φ_r(z), h_r⟩. Training supplies φ as a table over grey levels, an
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import kernel, leaf
+from streamdet.detection.lanes import LANES, filled, in_strips, in_whole_lanes, load, total
 from streamdet.detection.windows import cut, standardise
 
 # The table's grey levels span these many standard deviations about the window's mean.
 LOWEST, HIGHEST = -4.0, 4.0
 
 
-@kernel
+def by_cell(
+    levels: np.ndarray | None, verifiers: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """A group's arrays as `verify` reads them, with the terms innermost, and how many those are.
+
+    The table is (strips, grey levels + 1, LANES), and its last level is zero, for missing cells.
+    """
+    if levels is None or verifiers is None:
+        return np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32), 0
+    flat = np.moveaxis(verifiers, 1, -1).reshape(len(verifiers), -1)
+    return in_strips(np.pad(levels.T, ((0, 1), (0, 0)))), in_whole_lanes(flat, LANES), len(levels)
+
+
+@leaf
 def quantise(window: np.ndarray, levels: int, out: np.ndarray) -> None:
     """The grey level of each value of a flat, standardised window."""
     gain, last = np.float32((levels - 1) / (HIGHEST - LOWEST)), np.float32(levels - 1)
@@ -23,48 +37,75 @@ def quantise(window: np.ndarray, levels: int, out: np.ndarray) -> None:
         out[i] = np.int32(level if level < last else last)
 
 
+@leaf
+def _output(table: np.ndarray, h: np.ndarray, terms: int, grey: np.ndarray) -> float:
+    """The lanes past the last term read the next cells' weights, but meet zeros in the table."""
+    a = b = c = d = filled(0)
+    for strip in range(len(table)):
+        phi, at = table[strip], strip * LANES
+        for i in range(grey.size // 4):
+            a += load(phi, grey[4 * i] * LANES) * load(h, at)
+            b += load(phi, grey[4 * i + 1] * LANES) * load(h, at + terms)
+            c += load(phi, grey[4 * i + 2] * LANES) * load(h, at + 2 * terms)
+            d += load(phi, grey[4 * i + 3] * LANES) * load(h, at + 3 * terms)
+            at += 4 * terms
+        for i in range(grey.size % 4):
+            a += load(phi, grey[grey.size // 4 * 4 + i] * LANES) * load(h, at + i * terms)
+    return total(a + b + c + d)
+
+
+@leaf
+def _restrict(present: np.ndarray, mask: np.ndarray) -> int:
+    """Keep only the cells in `mask`, and return its area."""
+    area = np.int32(0)
+    for i in range(mask.size):
+        present[i] &= mask[i]
+        area = np.int32(area + mask[i])
+    return int(area)
+
+
+@leaf
+def _blank(grey: np.ndarray, present: np.ndarray, level: int) -> None:
+    for start in range(0, grey.size, present.size):
+        channel = grey[start:]
+        for i in range(present.size):
+            channel[i] = channel[i] if present[i] else np.uint32(level)
+
+
 @kernel
 def verify(
     planes: np.ndarray,
     valid: np.ndarray,
     peaks: np.ndarray,
     masks: np.ndarray,
-    levels: np.ndarray,
+    table: np.ndarray,
     verifiers: np.ndarray,
+    terms: int,
     fusion: np.ndarray,
     min_score: float,
 ) -> None:
-    """Set each peak's correntropy and logit. `levels` is empty for a group with no verifier.
+    """Set each peak's correntropy and logit.
 
-    `fusion` holds the two weights and the bias.
+    `table`, `verifiers` and `terms` are from `by_cell`. `fusion` holds two weights and the bias.
     """
     window = np.empty((planes.shape[0], masks.shape[1], masks.shape[2]), np.float32)
     present = np.empty(masks.shape[1:], np.bool_)
     grey = np.empty(window.size, np.uint32)
-    weights = np.empty(window.size, np.float32)
+    flat, seen, levels = window.ravel(), present.ravel(), table.shape[1] - 1
+    areas = masks.reshape(len(masks), -1)
     for peak in peaks:
         peak.correntropy, peak.logit = np.nan, -np.inf
         if peak.score < min_score:
             continue
         peak.logit = fusion[0] * peak.score + fusion[2]
-        if not levels.size:
+        if not terms:
             continue
         cut(planes, valid, peak.row, peak.col, peak.angle, window, present)
-        mask, seen, area = masks[peak.partition].ravel(), present.ravel(), 0
-        for i in range(mask.size):
-            seen[i] &= mask[i]
-            area += mask[i]
+        area = _restrict(seen, areas[peak.partition])
         cells = standardise(window, present)
-        quantise(window.ravel(), levels.shape[1], grey)
-        for k in range(planes.shape[0]):
-            part = weights[k * seen.size :]
-            for i in range(seen.size):
-                part[i] = seen[i]
-        total = np.float32(0)
-        for term in range(levels.shape[0]):
-            table, h = levels[term], verifiers[peak.partition, term].ravel()
-            for i in range(h.size):
-                total += h[i] * table[grey[i]] * weights[i]
+        quantise(flat, levels, grey)
+        _blank(grey, seen, levels)
+        output = _output(table, verifiers[peak.partition], terms, grey)
         # Over part of a window, this keeps the spread that clutter gives over a whole one.
-        peak.correntropy = total * np.sqrt(area / max(cells, 1))
+        peak.correntropy = output * np.sqrt(area / max(cells, 1))
         peak.logit += fusion[1] * peak.correntropy

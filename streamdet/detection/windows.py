@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamdet.bank import ORIENTATIONS
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import kernel, leaf
+from streamdet.detection.lanes import LANES, load_within, store
 
 # A window whose deviation is this small a part of its mean holds only float32 rounding.
 FLAT = 1e-5
@@ -15,7 +16,42 @@ def is_flat(energy: float, mean: float, count: float) -> bool:
     return energy <= count * FLAT * FLAT * (mean * mean + 1e-2)
 
 
-@kernel
+@leaf
+def _copy(
+    planes: np.ndarray, valid: np.ndarray, top: int, left: int, out: np.ndarray, present: np.ndarray
+) -> None:
+    """`cut`, for an upright window on the grid."""
+    channels, height, width = planes.shape
+    _, rows, cols = out.shape
+    first, stop = max(-top, 0), min(rows, height - top)
+    start, end = max(-left, 0), min(cols, width - left)
+    for k in range(channels):
+        for r in range(first, stop):
+            source, target = (k * height + top + r) * width + left, (k * rows + r) * cols
+            # The last lanes overlap the ones before, so that none is written past the row.
+            for c in range(0, cols if cols >= LANES else 0, LANES):
+                at = min(c, cols - LANES)
+                store(out, target + at, load_within(planes, source + at))
+            for c in range(start, end if cols < LANES else 0):
+                out[k, r, c] = planes[k, top + r, left + c]
+    present.reshape(-1)[:] = True
+    if not valid.size and stop - first == rows and end - start == cols:
+        return
+    for r in range(rows):
+        line = present[r]
+        for c in range(cols):
+            line[c] = (first <= r) & (r < stop) & (start <= c) & (c < end)
+        for c in range(start, end if valid.size and first <= r < stop else 0):
+            line[c] = valid[top + r, left + c]
+    flags = present.reshape(-1)
+    for k in range(channels):
+        plane = out[k].reshape(-1)
+        for i in range(flags.size):
+            value = plane[i]
+            plane[i] = value if flags[i] else np.float32(0)
+
+
+@leaf
 def cut(
     planes: np.ndarray,
     valid: np.ndarray,
@@ -34,18 +70,11 @@ def cut(
     _, rows, cols = out.shape
     cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
     top, left = row - (rows - 1) / 2, col - (cols - 1) / 2
-    whole = angle == 0 and top == int(top) and left == int(left)
-    if whole and not valid.size and 0 <= top <= height - rows and 0 <= left <= width - cols:
-        present[:] = True
-        for k in range(channels):
-            for r in range(rows):
-                line = planes[k, int(top) + r, int(left) :]
-                for c in range(cols):
-                    out[k, r, c] = line[c]
+    if angle == 0 and top == int(top) and left == int(left):
+        _copy(planes, valid, int(top), int(left), out, present)
         return
     shift = (-angle * ORIENTATIONS / 180) % ORIENTATIONS if channels == ORIENTATIONS else 0.0
     steps, blend = int(shift), shift - int(shift)
-    values = np.empty(2 * channels + 1, np.float32)
     for r in range(rows):
         for c in range(cols):
             u, v = c - (cols - 1) / 2, r - (rows - 1) / 2
@@ -59,40 +88,48 @@ def cut(
             x, y = max(x, 0.0), max(y, 0.0)
             x0, y0 = int(x), int(y)
             x1, y1 = min(x0 + 1, width - 1), min(y0 + 1, height - 1)
-            for k in range(channels):
+            first = before = 0.0
+            for i in range(channels):
+                k = (i + steps) % channels
                 upper = planes[k, y0, x0] + (x - x0) * (planes[k, y0, x1] - planes[k, y0, x0])
                 lower = planes[k, y1, x0] + (x - x0) * (planes[k, y1, x1] - planes[k, y1, x0])
-                values[k] = values[k + channels] = upper + (y - y0) * (lower - upper)
-            values[-1] = values[0]
-            for k in range(channels):
-                out[k, r, c] = (1 - blend) * values[k + steps] + blend * values[k + steps + 1]
+                value = upper + (y - y0) * (lower - upper)
+                if i:
+                    out[i - 1, r, c] = before + blend * (value - before)
+                else:
+                    first = value
+                before = value
+            out[channels - 1, r, c] = before + blend * (first - before)
 
 
-@kernel
+@leaf
 def standardise(window: np.ndarray, present: np.ndarray) -> int:
     """In place, give the present cells zero mean and unit variance over all channels together.
 
     Other cells become zero, as does a flat window. Returns the number of present cells.
     """
-    planes, weights = window.reshape(window.shape[0], -1), present.ravel()
-    cells = 0
+    values, weights = window.reshape(-1), present.reshape(-1)
+    cells = np.int32(0)
     for i in range(weights.size):
-        cells += weights[i]
-    count = max(cells, 1) * planes.shape[0]
-    total = energy = np.float32(0)
-    for plane in planes:
+        cells = np.int32(cells + weights[i])
+    count = max(int(cells), 1) * len(window)
+    total = energy = zero = np.float32(0)
+    for k in range(len(window)):
+        plane = values[k * weights.size :]
         for i in range(weights.size):
-            total += plane[i] * np.float32(weights[i])
+            value = plane[i]
+            total += value if weights[i] else zero
     mean = np.float32(total / count)
-    for plane in planes:
+    for k in range(len(window)):
+        plane = values[k * weights.size :]
         for i in range(weights.size):
-            plane[i] = (plane[i] - mean) * np.float32(weights[i])
-            energy += plane[i] * plane[i]
+            value = plane[i] - mean
+            plane[i] = value = value if weights[i] else zero
+            energy += value * value
     gain = np.float32(0 if is_flat(float(energy), float(mean), count) else np.sqrt(count / energy))
-    for plane in planes:
-        for i in range(weights.size):
-            plane[i] *= gain
-    return cells
+    for i in range(values.size):
+        values[i] *= gain
+    return int(cells)
 
 
 def unit_filter(window: np.ndarray, mask: np.ndarray) -> np.ndarray:

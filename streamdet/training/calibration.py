@@ -16,6 +16,7 @@ _NOTHING = -1e3  # the logit of a peak that was never found
 # Keeps the weights finite when the targets and the rest do not overlap, so that confidences do not
 # saturate into ties.
 _WEIGHT_DECAY = 3e-3
+_FIRST_WEIGHTS = np.array([1.0, 0.5, 0.0])  # of the score, the correntropy and 1, before any fit
 # The rate asked for is a ceiling, and its estimate rests on a few peaks, so aim below it.
 _RATE_AIMED_AT = 0.5
 # With room between the worst clutter and the worst target, the threshold takes this part of it.
@@ -41,16 +42,28 @@ def _leaders(groups: list[np.ndarray], weights: np.ndarray) -> tuple[np.ndarray,
     return peaks[firsts], best
 
 
-def _fuse(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """Logistic regression with even odds, and no negative weight: more alike is never worse."""
-    inputs = np.concatenate([_inputs(positives), _inputs(negatives)])
-    signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
-    shares = np.where(signs > 0, 0.5 / len(positives), 0.5 / len(negatives))
+def _hardest(peaks: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    return peaks[np.argsort(-_inputs(peaks) @ weights, kind="stable")[:count]]
+
+
+def _fuse(positives: np.ndarray, objects: np.ndarray, ground: np.ndarray, count: int) -> np.ndarray:
+    """Logistic regression with even odds, and no negative weight: more alike is never worse.
+
+    The negatives are `objects`, and the `count` hardest of `ground`. Which those are depends on the
+    weights, so they are picked within the cost, which stays convex.
+    """
+    count, fixed = min(count, len(ground)), len(positives) + len(objects)
+    signs = np.repeat([1.0, -1.0], [len(positives), len(objects) + count])
+    shares = np.where(signs > 0, 0.5 / len(positives), 0.5 / (len(objects) + count))
+    inputs = _inputs(join([positives, objects, _hardest(ground, _FIRST_WEIGHTS, count)]))
     centre = shares @ inputs * (1, 1, 0)
     spread = np.sqrt(shares @ np.square(inputs - centre)) + 1e-9
     inputs = (inputs - centre) / spread * signs[:, None]
+    pool = (centre - _inputs(ground)) / spread
 
     def cost(w: np.ndarray) -> tuple[float, np.ndarray]:
+        if count:
+            inputs[fixed:] = pool[np.argpartition(pool @ w, count - 1)[:count]]
         margins, decay = inputs @ w, _WEIGHT_DECAY * w * (1, 1, 0)
         slope = decay - (shares * expit(-margins)) @ inputs
         return shares @ np.logaddexp(0, -margins) + decay @ w / 2, slope
@@ -82,20 +95,15 @@ class Scored:
         self.evidence = evidence
         sightings = evidence.sightings
         clutter = {source: join(peaks) for source, peaks in evidence.clutter.items()}
-        self.weights = np.array([1.0, 0.5, 0.0])
-        for _ in range(2):
-            self.found, self.own = _leaders([s.own for s in sightings], self.weights)
-            objects = [s.mistaken for s in sightings] + evidence.confusers
-            ground = join(list(clutter.values()))
-            hardest = np.argsort(-_inputs(ground) @ self.weights, kind="stable")
-            self._negatives = join(
-                [
-                    _leaders(objects, self.weights)[0],
-                    ground[hardest[: max(30, len(sightings) // 2)]],
-                ]
-            )
-            if len(self.found) and len(self._negatives):
-                self.weights = _fuse(self.found, self._negatives)
+        ground, count = join(list(clutter.values())), max(30, len(sightings) // 2)
+        self.weights = _FIRST_WEIGHTS.copy()
+        for _ in range(2):  # each object's best peak depends on the weights too
+            self.found = _leaders([s.own for s in sightings], self.weights)[0]
+            others = [s.mistaken for s in sightings] + evidence.confusers
+            objects = _leaders(others, self.weights)[0]
+            if len(self.found) and len(objects) + len(ground):
+                self.weights = _fuse(self.found, objects, ground, count)
+        self._negatives = join([objects, _hardest(ground, self.weights, count)])
         if np.isnan(self.found["correntropy"]).all():
             self.weights[1] = 0
         self.found, self.own = _leaders([s.own for s in sightings], self.weights)
@@ -163,7 +171,9 @@ class Scored:
         high, low = (_inputs(p).sum(axis=0) / max(len(p), 1) for p in (self.found, self._negatives))
         slope = float(np.nan_to_num((high[0] - low[0]) / ((high - low) @ self.weights)))
         slope = max(slope, 0.02)
-        accepted = self.found["score"][found >= level]
+        # A target is found if any one of its peaks is verified and passes.
+        passing = (s.own[_inputs(s.own) @ self.weights >= level] for s in self.evidence.sightings)
+        accepted = [peaks["score"].max() for peaks in passing if len(peaks)]
         on_line = high[0] + slope * (level - high @ self.weights)
         # A stray weak target may not drag the floor down, for that multiplies the run time.
         lowest, low_end = np.percentile(accepted, [1, 5]) if len(accepted) else (1, 1)

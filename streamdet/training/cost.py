@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from streamdet.bank import Group, Screening
+from streamdet.detection.lanes import whole_lanes
 from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.screen import Screen
 from streamdet.training.scenery import Tile
@@ -32,25 +33,29 @@ def frame_cost_ns(
     """For a frame with two targets on ground like `tiles`. With no tiles, the fixed part."""
     recipe, min_score = group.settings.recipe, group.settings.decision.min_score
     count, values = len(turned.filters), turned.filters[0].size
-    terms = 0 if group.levels is None else len(group.levels)
-    # Mixing the basis costs in step with the number of peaks too.
-    per_peak = 2000 + count * (0.3 * values / screening.reduce**2 + 2.3 * (screening.rank or 0))
-    per_survivor = 5000 + values * (0.4 * min(screening.shortlist or count, count) + 0.5 * terms)
-    screen = Screen(turned, screening.model_copy(update={"shortlist_margin": 1e-3, "shortlist": 1}))
-    allowed = np.ones(count, np.bool_)
+    lanes, cells = whole_lanes(count), values / screening.reduce**2
+    if screening.rank is not None and screening.rank < count:
+        # The ground around a peak is searched, and mixing the basis costs in step with peaks too.
+        per_peak = 2500 + lanes * (0.2 * cells + 2.3 * screening.rank)
+    else:
+        per_peak = 250 + 0.08 * lanes * cells
+    per_candidate = 500 + values * (0.9 if group.levels is None else 2)
+    per_climb, listed = 0.55 * values, min(screening.shortlist or count, count)
+    screen = Screen(turned, screening.model_copy(update={"shortlist_margin": 1e-3}))
+    allowed, floor = np.ones(count, np.bool_), min_score * screening.shortlist_margin
 
     fixed, varying = 0.25 * math.prod(frame_shape), 0.0
     for scale in group.settings.scales:
-        cells = [int(side / recipe.cell / scale) for side in frame_shape]
-        rows, cols = screen.positions(*cells)
+        sides = [int(side / recipe.cell / scale) for side in frame_shape]
+        rows, cols = screen.positions(*sides)
         if min(rows, cols) > 0:
-            fixed += _PER_PIXEL[recipe.kind] * math.prod(cells) * recipe.pool**2
-            fixed += (
-                1.3 * screen.correlator.tiling(rows, cols)[0] + 6 * rows * cols + 2 * per_survivor
-            )
+            fixed += _PER_PIXEL[recipe.kind] * math.prod(sides) * recipe.pool**2
+            fixed += 40_000 + 1.3 * screen.correlator.tiling(rows, cols)[0] + 6 * rows * cols
+            fixed += 2 * (per_candidate + listed * per_climb)
         for tile in tiles:
             features = tile.picture().features(recipe, scale)
             if found := features and screen.candidates(features.planes, min_score, None, allowed):
-                survivors = (found.scores[:, 1] > min_score * screening.shortlist_margin).sum()
-                varying += len(found.scores) * per_peak + survivors * per_survivor
+                tried = found.shortlists[..., 3] > floor
+                varying += len(tried) * per_peak + tried[:, 0].sum() * per_candidate
+                varying += tried.sum() * per_climb
     return fixed + varying * math.prod(frame_shape) / (sum(tile.area for tile in tiles) or 1)

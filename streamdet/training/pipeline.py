@@ -19,6 +19,7 @@ from streamdet.training.choices import checked_pins
 from streamdet.training.collect import Collection, collect
 from streamdet.training.evidence import Evidence
 from streamdet.training.families import FOLDS, Family, Range, families
+from streamdet.training.probes import make_probes
 from streamdet.training.progress import Progress, Suspect
 from streamdet.training.scenery import Tile, scenery
 from streamdet.training.screening import choose_screening
@@ -121,7 +122,7 @@ def _build(
 
     workshop = Workshop(family, scenery(collection, family, _FINAL_AREA), turned=True)
     folds = {}
-    for fold in reversed(range(FOLDS)):  # fold 0 comes last: the steps below reuse it
+    for fold in reversed(range(FOLDS)):  # fold 0 comes last: the finished fit reuses it
         tell("testing on held-out examples", 0.8 - 0.15 * (fold + 1) / FOLDS)
         folds[fold] = workshop.examine(choices, fold)
     scored = Scored(Evidence.pooled([evidence for _, evidence in folds.values()]))
@@ -156,9 +157,9 @@ def _build(
 
     tell("choosing the screen", 0.9)
     screening = choose_screening(
-        folds[0][0].with_settings(decision=calibration.decision),
+        [folds[fold][0].with_settings(decision=calibration.decision) for fold in range(FOLDS)],
         calibration.level,
-        workshop.probes(0),
+        lambda fold: make_probes(family, workshop.tiles, fold, turned=True, plenty=True),
         [tile for tile in workshop.tiles if tile.free_area],
         frame_shape,
     )

@@ -13,6 +13,8 @@ from streamdet.training.families import Family, spread
 from streamdet.training.scenery import MADE_UP, Tile
 
 _LEAST, _MOST = 40, 700  # probes in a fold
+# A fold with few targets uses each up to this many times, to reach this many probes.
+_REPEATS, _ENOUGH, _PLENTY = 5, 100, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,23 +35,27 @@ class Probe:
         return Picture(self.image, unit=self.unit)
 
 
-def make_probes(family: Family, tiles: list[Tile], fold: int, turned: bool) -> list[Probe]:
-    """The chips of one fold. With too few to hold any out, all the targets, distorted."""
+def make_probes(
+    family: Family, tiles: list[Tile], fold: int, turned: bool, plenty: bool = False
+) -> list[Probe]:
+    """The chips of one fold. With too few to hold any out, all the targets, distorted.
+
+    With `plenty`, a small fold's targets come several times as often, and there are no confusers.
+    """
     rng = np.random.default_rng(fold)
     chosen = np.flatnonzero(family.folds == fold)
     targets, confusers = chosen[chosen < family.targets], chosen[chosen >= family.targets]
     if not family.can_hold_out:
         targets = np.arange(family.targets)
-    targets = (
-        np.resize(spread(targets, _MOST), np.clip(len(targets), _LEAST, _MOST))
-        if len(targets)
-        else targets
-    )
+    if len(targets):
+        wanted = min(_REPEATS * len(targets), _ENOUGH) * (_PLENTY if plenty else 1)
+        count = np.clip(max(len(targets), wanted), _LEAST, _MOST)
+        targets = np.resize(spread(targets, _MOST), count)
     grounds = [tile for tile in tiles if not tile.boxes] or [t for t in tiles if t.free_area]
     extent = object_extent(family)
     return [
         _probe(family, int(i), grounds[rng.integers(len(grounds))], turned, extent, rng)
-        for i in (*targets, *spread(confusers, _MOST // 2))
+        for i in (*targets, *spread(confusers, 0 if plenty else _MOST // 2))
     ]
 
 

@@ -24,6 +24,7 @@ _TYPICAL_CELLS, _TYPICAL_GRADIENT_CELLS = 64, 14  # a side of the box
 # Settings are ranked by (loss + floor) · run time ^ power. So equal losses go to the cheaper, and
 # twice the run time must buy an eighth off the loss, unless the loss is next to nothing already.
 _LOSS_FLOOR, _COST_POWER = 0.015, 0.2
+_CHANCE_ERRORS = 4  # with few examples the floor is this many of them, since a loss is that unsure
 STEPS = ("features", "cell", "window", "partitions", "delta", "gamma", "sigma", "loading")
 _LADDERS = ("window", "partitions", "delta")
 
@@ -115,6 +116,7 @@ def tune(
     if not family.can_hold_out:
         return best, []
     folds = min(FOLDS, math.ceil(_ENOUGH_PROBES * FOLDS / family.targets))
+    floor = max(_LOSS_FLOOR, _CHANCE_ERRORS / family.targets)
     evidence: dict[Choices, list[Evidence]] = {}
     losses: dict[Choices, list[float]] = {}
     costs: dict[Choices, float] = {}
@@ -131,23 +133,29 @@ def tune(
         return losses[choices][count - 1]
 
     def rank(choices: Choices, count: int, luck: float = 0.0) -> float:
-        return (max(loss(choices, count) - luck, 0) + _LOSS_FLOOR) * costs[choices] ** _COST_POWER
+        return (max(loss(choices, count) - luck, 0) + floor) * costs[choices] ** _COST_POWER
 
-    def race(runners: list[Choices]) -> Choices:
+    def race(runners: list[Choices]) -> list[Choices]:
+        """Those that last through all the folds, best first."""
         for count in range(1, folds + 1):
             # A runner drops out only if it would trail even with a couple of errors fewer.
             luck = 3 * FOLDS / (count * family.targets)
             lead = min(rank(choices, count) for choices in runners)
             runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.25 * lead]
         # The settings in hand stay, unless the difference is more than chance.
-        return min(runners, key=lambda c: rank(c, folds) * (0.95 if c == best else 1))
+        return sorted(runners, key=lambda c: rank(c, folds) * (0.95 if c == best else 1))
 
+    leaders = [best]
     for step in STEPS:
         tell(step)
         for _ in range(3 if step in _LADDERS else 1):  # walk on while the best keeps moving
-            options = dict.fromkeys([best, *(c.but(**pins) for c in _options(family, step, best))])
+            # The cell can change which features do best, so the runner-up gets its turn at it too.
+            starts = leaders[: 2 if step == "cell" else 1]
+            moves = (c.but(**pins) for start in starts for c in _options(family, step, start))
+            options = dict.fromkeys([best, *moves])
             if step not in pins and len(options) > 1:
-                best = race(list(options))
+                leaders = race(list(options))
+                best = leaders[0]
     tried = [
         {
             **choices.model_dump(),

@@ -9,7 +9,7 @@ from streamdet.detection.correlator import Correlator
 from streamdet.detection.decide import overlap
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.peaks import PEAK
-from streamdet.detection.verify import HIGHEST, LOWEST, verify
+from streamdet.detection.verify import HIGHEST, LOWEST, by_cell, verify
 from streamdet.training import verifier
 from tests import scenes
 
@@ -127,7 +127,8 @@ def test_the_verifier_matches_the_direct_double_sum(monkeypatch, tolerance, erro
     peaks = np.zeros(1, PEAK)
     peaks["row"], peaks["col"] = (rows - 1) / 2, (cols - 1) / 2
     planes, fusion = (5 * raw[7] + 9).astype("f4"), np.array([0.0, 1, 0])
-    verify(planes, np.empty((0, 0), bool), peaks, present[:1], design.levels, h[None], fusion, 0.0)
+    arrays = by_cell(design.levels, h[None])
+    verify(planes, np.empty((0, 0), bool), peaks, present[:1], *arrays, fusion, 0.0)
     assert expected > 0.3
     assert peaks["correntropy"][0] == pytest.approx(expected, abs=error)
 
