@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel, leaf, scratch
+from streamdet.detection.compiled import inner, maker, scratch
 from streamdet.detection.lanes import LANES, filled, load, load_one, store
 
 BATCH = 9  # positions that share one pass over the filters
@@ -22,7 +22,7 @@ class Scorer(NamedTuple):
     scores: np.ndarray  # (BATCH, lanes): what `score_batch` found
 
 
-@kernel
+@maker
 def new_scorer(
     planes: np.ndarray,
     gains: np.ndarray,
@@ -46,7 +46,7 @@ def new_scorer(
     return Scorer(planes, gains.reshape(sectors, -1), filters, members, cells, across, scores)
 
 
-@leaf
+@inner
 def score_batch(scorer: Scorer, positions: np.ndarray) -> None:
     """Fill `scorer.scores` for the first BATCH `positions`."""
     planes, gains, filters, sectors, cells, across, scores = scorer

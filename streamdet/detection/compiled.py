@@ -9,17 +9,23 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable)
 
 
+# Sums may be reordered, but NaN and infinity keep their meaning. Inlined, a callee rounds alike
+# whether it was just compiled or comes from the cache.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+}
+
+
 def kernel(function: F, **options: Any) -> F:
-    # Sums may be reordered, but NaN and infinity keep their meaning.
-    fast = {"reassoc", "contract", "arcp", "nsz"}
-    # Inlined, a callee rounds alike whether it was just compiled or comes from the cache.
-    options["forceinline"] = True
-    jit = numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy", **options)
-    return cast(F, jit(function))
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS, **options)(function))
 
 
 def leaf(function: F) -> F:
@@ -30,7 +36,17 @@ def leaf(function: F) -> F:
     return kernel(function, _nrt=False)
 
 
-@kernel
+def inner(function: F) -> F:
+    """A leaf that only kernels call. It has no way in from Python, which is slow to compile."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def maker(function: F) -> F:
+    """Like `inner`, for a function that makes arrays."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+@maker
 def scratch(size: int) -> np.ndarray:
     """Room for `size` float32 values that starts on a cache line."""
     room = np.empty(size + 16, np.float32)
@@ -38,7 +54,7 @@ def scratch(size: int) -> np.ndarray:
     return room[start : start + size]
 
 
-@leaf
+@inner
 def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     """The inner product of `a` with the start of `b`."""
     total = np.float32(0)
@@ -47,7 +63,7 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@leaf
+@inner
 def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """out = weights @ rows, six rows at a time to save loads and stores of `out`."""
     for k in range(out.size):
@@ -65,7 +81,7 @@ def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
             out[k] += a * rows[r, k]
 
 
-@leaf
+@inner
 def largest(values: np.ndarray) -> np.float32:
     """The largest of some float32 values, or zero if none is positive."""
     ordered = values.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
@@ -75,7 +91,7 @@ def largest(values: np.ndarray) -> np.float32:
     return np.int32(highest).view(np.float32)
 
 
-@leaf
+@inner
 def sum_blocks(line: np.ndarray, size: int, out: np.ndarray) -> None:
     """The sum of each run of `size` values. Only a constant stride vectorises."""
     if size == 4:
@@ -94,7 +110,7 @@ def sum_blocks(line: np.ndarray, size: int, out: np.ndarray) -> None:
                 out[c] += line[np.uint64(size * c + i)]
 
 
-@kernel
+@inner
 def vertex(before: float, at: float, after: float) -> float:
     """Where the parabola through three evenly spaced scores peaks, from -0.5 to 0.5."""
     curvature = 2 * at - before - after

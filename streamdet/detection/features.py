@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from streamdet.bank import Recipe
-from streamdet.detection.compiled import kernel
+from streamdet.detection.compiled import inner, kernel
 from streamdet.detection.gradient import orientation_channels
 
 ALL_VALID = np.empty((0, 0), np.bool_)
@@ -101,7 +101,7 @@ def _lift(image: np.ndarray, amount: float, root: bool) -> np.ndarray:
     return out
 
 
-@kernel
+@inner
 def _fill_line(line: np.ndarray) -> None:
     """Give each NaN the nearest number along the line, if there is one."""
     last = -1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamdet.bank import ORIENTATIONS
-from streamdet.detection.compiled import kernel, sum_blocks
+from streamdet.detection.compiled import inner, kernel, sum_blocks
 
 # A channel answers to edges within 36° of its own direction, so two or three share each edge.
 _TUNING = 0.3
@@ -11,7 +11,7 @@ _TUNING = 0.3
 _FAINT = 0.02
 
 
-@kernel
+@inner
 def _smooth(plane: np.ndarray, side: float, spare: np.ndarray) -> None:
     """Blur in place by [side, 1 − 2·side, side] along both axes."""
     rows, cols = plane.shape

@@ -17,7 +17,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from streamdet.detection.compiled import leaf
+from streamdet.detection.compiled import inner
 
 LANES = 16
 # Its functions are defined with a first argument that their callers do not pass.
@@ -112,7 +112,7 @@ def _pushed(_: Any, values: Any, last: Any) -> Any:
     return _LANES(_LANES, types.float32), build
 
 
-@leaf
+@inner
 def load_within(array: np.ndarray, at: int) -> Any:
     """Like `load`, but what lies before or after the array is zero."""
     if 0 <= at <= array.size - LANES:
@@ -158,7 +158,7 @@ def peak_of(_: Any, values: Any) -> Any:
     return types.float32(_LANES), build
 
 
-@leaf
+@inner
 def highest(array: np.ndarray, start: int, count: int) -> float:
     """The highest of `count` values, which make whole lanes, or zero if none is positive."""
     values = filled(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel, leaf, sum_blocks
+from streamdet.detection.compiled import inner, kernel, maker, sum_blocks
 from streamdet.detection.windows import is_flat
 
 _STAIRS = 14  # steps along a mask's longer side; each costs the screen a pass over the frame
@@ -41,7 +41,7 @@ def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum([0] + [len(run) for run in runs]), np.ascontiguousarray(corners)
 
 
-@leaf
+@inner
 def _sum_row(plane: np.ndarray, top: int, reduce: int, lines: np.ndarray) -> None:
     """Put the columns' sums over `reduce` rows in `lines[0]`, and add their squares to `lines[1]`.
 
@@ -60,7 +60,7 @@ def _sum_row(plane: np.ndarray, top: int, reduce: int, lines: np.ndarray) -> Non
         sums[x], squares[x] = sums[width - 1], squares[width - 1]
 
 
-@kernel
+@maker
 def _edge_means(sums: np.ndarray, reach: int) -> np.ndarray:
     """For each column of `sums`, the mean over the columns within `reach` of it."""
     depth, count = sums.shape
@@ -105,10 +105,10 @@ def reduce_planes(
                 sums[c] += blocks[c]
         sum_blocks(lines[1], reduce, totals[1, y + 1, pad_cols + 1 : pad_cols + 1 + cols])
 
-    inner = totals[0, pad_rows + 1 : pad_rows + 1 + rows, pad_cols + 1 : pad_cols + 1 + cols]
+    real = totals[0, pad_rows + 1 : pad_rows + 1 + rows, pad_cols + 1 : pad_cols + 1 + cols]
     deep, wide, cells = 2 * pad_rows + 1, 2 * pad_cols + 1, channels * reduce * reduce
-    above, below = _edge_means(inner[:deep], wide), _edge_means(inner[-deep:], wide)
-    before, after = _edge_means(inner.T[:wide], deep), _edge_means(inner.T[-wide:], deep)
+    above, below = _edge_means(real[:deep], wide), _edge_means(real[-deep:], wide)
+    before, after = _edge_means(real.T[:wide], deep), _edge_means(real.T[-wide:], deep)
     for y in range(down):
         r, total, energy = y - pad_rows, 0.0, 0.0
         for x in range(across):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel, leaf, scratch
+from streamdet.detection.compiled import inner, maker, scratch
 from streamdet.detection.lanes import LANES, filled, load, load_within, store, total, whole_lanes
 from streamdet.detection.windows import is_flat
 
@@ -48,7 +48,7 @@ class Patch(NamedTuple):
     sums: np.ndarray  # (4, lanes), scratch
 
 
-@kernel
+@maker
 def new_patch(filters: np.ndarray, masks: Masks, side: int) -> Patch:
     """With `side` places each way, for `filters` of (count, channels, strips, rows, LANES)."""
     _, channels, strips, rows, _ = filters.shape
@@ -67,7 +67,7 @@ def new_patch(filters: np.ndarray, masks: Masks, side: int) -> Patch:
     )
 
 
-@leaf
+@inner
 def _mark_present(
     present: np.ndarray, valid: np.ndarray, top: int, left: int, height: int, width: int
 ) -> bool:
@@ -88,7 +88,7 @@ def _mark_present(
     return gaps
 
 
-@leaf
+@inner
 def load_patch(
     patch: Patch, planes: np.ndarray, valid: np.ndarray, top: int, left: int, rows: int, cols: int
 ) -> None:
@@ -129,7 +129,7 @@ def load_patch(
             store(running, 2 * tall + at + pitch, cells)
 
 
-@leaf
+@inner
 def _correlate(
     h: np.ndarray, planes: np.ndarray, last: bool, r: int, c: int, stride: int, out: np.ndarray
 ) -> None:
@@ -161,7 +161,7 @@ def _correlate(
     out[6], out[7], out[8] = total(c0), total(c1), total(c2)
 
 
-@leaf
+@inner
 def _row_moments(patch: Patch, masks: Masks, m: int, r: int) -> None:
     running, sums, channels = patch.running, patch.sums, len(patch.planes) - 1
     runs, lanes = masks.runs[masks.bounds[m] : masks.bounds[m + 1]], sums.shape[1]
@@ -191,7 +191,7 @@ def _row_moments(patch: Patch, masks: Masks, m: int, r: int) -> None:
     patch.known[m, r] = True
 
 
-@leaf
+@inner
 def _slow_moments(patch: Patch, masks: Masks, m: int, r: int, c: int) -> None:
     """In double precision, for a faint window beside something bright."""
     planes = patch.planes.reshape(len(patch.planes), -1)
@@ -208,7 +208,7 @@ def _slow_moments(patch: Patch, masks: Masks, m: int, r: int, c: int) -> None:
     patch.moments[m, r, 1, c] = 0 if flat else 1 / np.sqrt(energy)
 
 
-@leaf
+@inner
 def score_around(
     patch: Patch, h: np.ndarray, masks: Masks, m: int, r: int, c: int, stride: int, out: np.ndarray
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamdet.bank import Group
-from streamdet.detection.compiled import kernel, leaf, vertex
+from streamdet.detection.compiled import inner, kernel, vertex
 from streamdet.detection.lanes import in_strips
 from streamdet.detection.patch import Masks, Patch, load_patch, mask_runs, new_patch, score_around
 from streamdet.detection.peaks import PEAK
@@ -23,7 +23,10 @@ class Layout(NamedTuple):
     masks: Masks
     links: np.ndarray  # (filters, 5): its mask; its neighbours below and above in angle, in aspect
     poses: np.ndarray  # (filters, 6): angle, aspect, width, height, offset x, offset y
-    sizes: np.ndarray  # rows, cols, reach, partitions, whether the group turns
+    window: tuple[int, int]  # rows and columns
+    reach: int  # how far a filter may climb from its candidate
+    partitions: int
+    turns: bool
 
 
 def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
@@ -59,18 +62,30 @@ def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
         mask_runs(turned.masks[firsts], 2 * reach + 3),
         np.array(links, np.int64),
         np.array(poses, np.float64),
-        np.array([rows, cols, reach, len(partitions), settings.turns], np.int64),
+        (rows, cols),
+        reach,
+        len(partitions),
+        settings.turns,
     )
 
 
-@leaf
+class _Climbs(NamedTuple):
+    """What has been tried on the candidate in hand."""
+
+    tops: np.ndarray  # (filters, 5): score, row, col, and the sub-cell offsets; NaN until climbed
+    order: np.ndarray  # how many have climbed, and then which
+    around: np.ndarray  # nine scores
+
+
+@inner
 def _climb(
-    patch: Patch, layout: Layout, k: int, r: int, c: int, stride: int, work: np.ndarray
-) -> tuple[float, float, float, float, float]:
-    """Take filter `k` uphill from (r, c): its top score, that place, and the offsets within it.
+    patch: Patch, layout: Layout, climbs: _Climbs, k: int, r: int, c: int, stride: int
+) -> None:
+    """Take filter `k` uphill from (r, c) in the patch.
 
     The first step is `stride` long, to get clear of the small tops that noise makes.
     """
+    tops, order, work = climbs
     m, last = layout.links[k, 0], patch.moments.shape[1] - 2
     reached = np.float32(-np.inf)
     while True:
@@ -87,94 +102,58 @@ def _climb(
             break
         r, c, stride = y, x, 1
     # At the patch's edge, yield to a candidate that saw all round this top.
-    score = work[4] - 1e-5 * beyond
-    return score, r, c, vertex(work[1], score, work[7]), vertex(work[3], score, work[5])
+    tops[k, 0], tops[k, 1], tops[k, 2] = work[4] - 1e-5 * beyond, r, c
+    tops[k, 3], tops[k, 4] = vertex(work[1], work[4], work[7]), vertex(work[3], work[4], work[5])
+    order[0] += 1
+    order[order[0]] = k
 
 
-@leaf
-def _between(tops: np.ndarray, layout: Layout, k: int, which: int) -> float:
-    """Filter `k`'s angle (0) or aspect (1), moved towards its neighbour with the better score."""
-    below, above = layout.links[k, 1 + 2 * which], layout.links[k, 2 + 2 * which]
-    own = layout.poses[k, which]
+@inner
+def _best_rival(
+    climbs: _Climbs, allowed: np.ndarray, partitions: int, peaks: np.ndarray, least: float
+) -> int:
+    """The filter that climbed highest, above `least`, of a partition not in `peaks`; or -1."""
+    best = -1
+    for i in range(climbs.order[0]):
+        k = climbs.order[i + 1]
+        new = climbs.tops[k, 0] > least and allowed[k]
+        for j in range(len(peaks) if new else 0):
+            new = new and peaks[j].partition != k % partitions
+        if new:
+            best, least = k, climbs.tops[k, 0]
+    return best
+
+
+@inner
+def _between(tops: np.ndarray, degrees: np.ndarray, k: int, below: int, above: int) -> float:
+    """Filter `k`'s angle or aspect, moved towards its neighbour with the better score."""
+    own = degrees[k]
     if below < 0 or above < 0:
         return own % 360
     part = vertex(tops[below, 0], tops[k, 0], tops[above, 0])
-    gap = layout.poses[above, which] - own if part > 0 else own - layout.poses[below, which]
+    gap = degrees[above] - own if part > 0 else own - degrees[below]
     return (own + part * (gap % 360)) % 360 % 360  # a tiny negative angle first rounds to 360
 
 
-@leaf
-def _rivals(
-    patch: Patch,
-    layout: Layout,
-    shortlist: np.ndarray,
-    allowed: np.ndarray,
-    min_score: float,
-    stride: int,
-    work: tuple[np.ndarray, np.ndarray, np.ndarray],
-    peaks: np.ndarray,
-) -> int:
-    """Fill in the first few `peaks`, with their places in the patch, and return how many."""
-    tops, climbed, scores = work
-    middle, partitions = layout.sizes[2] + 1, layout.sizes[3]
-    tried = listed = count = 0
-    highest = 0.0
-    while count < RIVALS:
-        k, r, c, leap = -1, middle, middle, 1
-        if listed < len(shortlist):
-            k, leap = int(shortlist[listed, 0]), stride
-            r, c = r + int(shortlist[listed, 1]), c + int(shortlist[listed, 2])
-            behind = listed >= _FIRST_TRIES and highest < (1 - _SLACK / listed) * min_score
-            listed = len(shortlist) if behind and stride == 1 else listed + 1
-            if k < 0 or (behind and stride == 1) or not np.isnan(tops[k, 0]):
-                continue
-        else:
-            best, score = -1, _RIVAL_SCORE * peaks[0].score if count else 0.0
-            for i in range(tried if highest >= _NEAR * min_score else 0):
-                new = tops[climbed[i], 0] > score and allowed[climbed[i]]
-                for j in range(count if new else 0):
-                    new = new and peaks[j].partition != climbed[i] % partitions
-                if new:
-                    best, score = climbed[i], tops[climbed[i], 0]
-            if best < 0:
-                break
-            # A neighbour that missed the shortlist may do better.
-            r, c = int(tops[best, 1]), int(tops[best, 2])
-            for i in range(1, 5):
-                if layout.links[best, i] >= 0 and np.isnan(tops[layout.links[best, i], 0]):
-                    k = layout.links[best, i]
-            if k < 0:
-                peak = peaks[count]
-                peak.partition, peak.score, peak.top, peak.left = best % partitions, score, r, c
-                peak.row, peak.col = tops[best, 3], tops[best, 4]
-                peak.angle = _between(tops, layout, best, 0)
-                peak.aspect = _between(tops, layout, best, 1)
-                count += 1
-                continue
-        tops[k, 0], tops[k, 1], tops[k, 2], tops[k, 3], tops[k, 4] = _climb(
-            patch, layout, k, r, c, leap, scores
-        )
-        highest, climbed[tried] = max(highest, tops[k, 0]), k
-        tried += 1
-    for i in range(tried):
-        tops[climbed[i], 0] = np.nan
-    return count
-
-
-@leaf
-def _place(peak: Any, layout: Layout, top: int, left: int, step: float, scale: float) -> None:
-    """Move a peak from the patch whose first cell is (top, left) to the planes and the frame."""
-    rows, cols, turns = layout.sizes[0], layout.sizes[1], layout.sizes[4]
-    peak.top, peak.left = top + peak.top, left + peak.left
-    centre = peak.top + (rows - 1) / 2, peak.left + (cols - 1) / 2
-    row, col = centre[0] + peak.row, centre[1] + peak.col
-    # Upright windows stay on the grid, where no interpolation blurs them.
-    peak.row, peak.col = (row, col) if turns else centre
+@inner
+def _record(
+    peak: Any, layout: Layout, tops: np.ndarray, k: int, top: int, left: int, step: float
+) -> None:
+    """Filter `k`'s top, in the patch whose first cell is (top, left). `peak.scale` is set."""
+    (rows, cols), scale = layout.window, peak.scale
+    links, pose = layout.links[k], layout.poses[k]
+    peak.partition, peak.score = k % layout.partitions, tops[k, 0]
+    peak.angle = _between(tops, layout.poses[:, 0], k, links[1], links[2])
+    peak.aspect = _between(tops, layout.poses[:, 1], k, links[3], links[4])
+    peak.top, peak.left = top + int(tops[k, 1]), left + int(tops[k, 2])
+    peak.row, peak.col = peak.top + (rows - 1) / 2, peak.left + (cols - 1) / 2
+    row, col = peak.row + tops[k, 3], peak.col + tops[k, 4]
+    if layout.turns:  # upright windows stay on the grid, where no interpolation blurs them
+        peak.row, peak.col = row, col
     cos, sin = scale * np.cos(np.radians(peak.angle)), scale * np.sin(np.radians(peak.angle))
-    pose = layout.poses[peak.partition]
     peak.x = (col + 0.5) * step - 0.5 + pose[4] * cos + pose[5] * sin
     peak.y = (row + 0.5) * step - 0.5 - pose[4] * sin + pose[5] * cos
-    peak.width, peak.height, peak.scale = pose[2] * scale, pose[3] * scale, scale
+    peak.width, peak.height = pose[2] * scale, pose[3] * scale
 
 
 @kernel
@@ -192,24 +171,38 @@ def refine(
     stride: int,
 ) -> np.ndarray:
     """Return up to RIVALS peaks, of different partitions, for each candidate."""
-    patch = new_patch(layout.filters, layout.masks, 2 * layout.sizes[2] + 3)
-    tops = np.full((len(layout.filters), 5), np.nan)  # what `_climb` gave for each filter
+    (rows, cols), middle, partitions = layout.window, layout.reach + 1, layout.partitions
+    patch, filters = new_patch(layout.filters, layout.masks, 2 * middle + 1), len(layout.filters)
+    tops = np.empty((filters, 5))
+    climbs = _Climbs(tops, np.empty(filters + 1, np.int64), np.empty(9, np.float32))
     peaks = np.zeros(len(corners) * RIVALS, PEAK)
-    work = (tops, np.empty(len(tops), np.int64), np.empty(9, np.float32))
     count = 0
     for n in range(len(corners)):
-        top, left = corners[n, 0] - layout.sizes[2] - 1, corners[n, 1] - layout.sizes[2] - 1
-        load_patch(patch, planes, valid, top, left, layout.sizes[0], layout.sizes[1])
+        top, left, shortlist = corners[n, 0] - middle, corners[n, 1] - middle, shortlists[n]
+        load_patch(patch, planes, valid, top, left, rows, cols)
+        tops[:, 0], climbs.order[0], highest = np.nan, 0, 0.0
+        for i in range(len(shortlist)):
+            if stride == 1 and i >= _FIRST_TRIES and highest < (1 - _SLACK / i) * min_score:
+                break
+            k, down, across = int(shortlist[i, 0]), int(shortlist[i, 1]), int(shortlist[i, 2])
+            if k >= 0 and np.isnan(tops[k, 0]):
+                _climb(patch, layout, climbs, k, middle + down, middle + across, stride)
+                highest = max(highest, tops[k, 0])
         first = count
-        count += _rivals(
-            patch, layout, shortlists[n], allowed, min_score, stride, work, peaks[count:]
-        )
-        for i in range(first, count):
-            peak = peaks[i]
-            peak.candidate, peak.screen_score, peak.shortlist_score = (
-                n,
-                heights[n, 0],
-                heights[n, 1],
-            )
-            _place(peak, layout, top, left, step, scale)
+        while count - first < RIVALS and highest >= _NEAR * min_score:
+            least = _RIVAL_SCORE * peaks[first].score
+            best = _best_rival(climbs, allowed, partitions, peaks[first:count], least)
+            if best < 0:
+                break
+            r, c, before = int(tops[best, 1]), int(tops[best, 2]), climbs.order[0]
+            for i in range(1, 5):
+                other = layout.links[best, i]
+                if other >= 0 and np.isnan(tops[other, 0]):
+                    _climb(patch, layout, climbs, other, r, c, 1)
+            if climbs.order[0] == before:  # or else a neighbour that was not listed may do better
+                peak = peaks[count]
+                peak.candidate, peak.scale = n, scale
+                peak.screen_score, peak.shortlist_score = heights[n, 0], heights[n, 1]
+                _record(peak, layout, tops, best, top, left, step)
+                count += 1
     return peaks[:count]

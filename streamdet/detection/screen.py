@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.bank import Screening
-from streamdet.detection.compiled import kernel, leaf
+from streamdet.detection.compiled import inner, kernel
 from streamdet.detection.correlator import Correlator
 from streamdet.detection.lanes import in_strips
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
@@ -113,7 +113,7 @@ def _local_maxima(scores: np.ndarray, floor: float, radius: int) -> np.ndarray:
     return found[:count]
 
 
-@leaf
+@inner
 def _is_highest(scores: np.ndarray, r: int, c: int, radius: int) -> bool:
     score, beaten = scores[r, c], False
     for y in range(max(r - radius, 0), min(r + radius + 1, len(scores))):

@@ -51,7 +51,7 @@ class GroupSearch:
             np.array([decision.score_weight, decision.correntropy_weight, decision.bias]),
         )
         # How far from a target's centre its pixels matter: the window, the climb, and the blurs.
-        cells = max(turned.masks.shape[1:]) / 2 + self._layout.sizes[2] + 8
+        cells = max(turned.masks.shape[1:]) / 2 + self._layout.reach + 8
         self.reach = cells * recipe.cell * max(group.settings.scales)
 
     def find(

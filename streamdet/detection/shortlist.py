@@ -8,7 +8,7 @@ the highest places that it finds, each with the filters that do best next to it.
 import numpy as np
 
 from streamdet.detection.coarse import BATCH, Scorer, new_scorer, score_batch
-from streamdet.detection.compiled import kernel, leaf, vertex
+from streamdet.detection.compiled import inner, kernel, maker, vertex
 from streamdet.detection.lanes import LANES, higher, highest, load, store
 
 # Of the best score nearby. A coarse score can be this far out when a target lies between positions,
@@ -21,7 +21,7 @@ _HOPELESS = 0.5  # of the best coarse score: a filter this far behind never wins
 _UNKNOWN, _WANTED = -1, -2  # in the map of best scores
 
 
-@leaf
+@inner
 def _around(best: np.ndarray, position: int, radius: int) -> tuple[int, int, int, int]:
     """The first row and the one past the last, then the columns, within `radius` of a position."""
     (down, across), (r, c) = best.shape, divmod(position, best.shape[1])
@@ -33,7 +33,7 @@ def _around(best: np.ndarray, position: int, radius: int) -> tuple[int, int, int
     )
 
 
-@leaf
+@inner
 def _summit(best: np.ndarray, top: int, bottom: int, left: int, right: int) -> float:
     found = np.float32(0)
     for r in range(top, bottom):
@@ -42,12 +42,12 @@ def _summit(best: np.ndarray, top: int, bottom: int, left: int, right: int) -> f
     return float(found)
 
 
-@leaf
+@inner
 def _is_top(best: np.ndarray, r: int, c: int) -> bool:
     return _summit(best, *_around(best, r * best.shape[1] + c, 1)) <= best[r, c]
 
 
-@leaf
+@inner
 def _want(best: np.ndarray, r: int, c: int, queue: np.ndarray, count: int) -> int:
     """Queue a position, unless it is known or queued, and return the queue's length."""
     if best[r, c] != _UNKNOWN:
@@ -56,7 +56,7 @@ def _want(best: np.ndarray, r: int, c: int, queue: np.ndarray, count: int) -> in
     return count + 1
 
 
-@kernel
+@maker
 def _explore(
     scorer: Scorer, scores: np.ndarray, peaks: np.ndarray, radius: int, floor: float
 ) -> np.ndarray:
@@ -96,7 +96,7 @@ def _explore(
     return best
 
 
-@leaf
+@inner
 def _choose(
     scores: np.ndarray, tops: np.ndarray, reduce: int, floor: float, out: np.ndarray
 ) -> None:

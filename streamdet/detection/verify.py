@@ -6,7 +6,7 @@ is Σ_r ⟨φ_r(z), h_r⟩. Training supplies φ as a table over grey levels, an
 
 import numpy as np
 
-from streamdet.detection.compiled import kernel, leaf
+from streamdet.detection.compiled import inner, kernel, leaf
 from streamdet.detection.lanes import LANES, filled, in_strips, in_whole_lanes, load, total
 from streamdet.detection.windows import cut, standardise
 
@@ -37,7 +37,7 @@ def quantise(window: np.ndarray, levels: int, out: np.ndarray) -> None:
         out[i] = np.int32(level if level < last else last)
 
 
-@leaf
+@inner
 def _output(table: np.ndarray, h: np.ndarray, terms: int, grey: np.ndarray) -> float:
     """The lanes past the last term read the next cells' weights, but meet zeros in the table."""
     a = b = c = d = filled(0)
@@ -54,7 +54,7 @@ def _output(table: np.ndarray, h: np.ndarray, terms: int, grey: np.ndarray) -> f
     return total(a + b + c + d)
 
 
-@leaf
+@inner
 def _restrict(present: np.ndarray, mask: np.ndarray) -> int:
     """Keep only the cells in `mask`, and return its area."""
     area = np.int32(0)
@@ -64,7 +64,7 @@ def _restrict(present: np.ndarray, mask: np.ndarray) -> int:
     return int(area)
 
 
-@leaf
+@inner
 def _blank(grey: np.ndarray, present: np.ndarray, level: int) -> None:
     for start in range(0, grey.size, present.size):
         channel = grey[start:]

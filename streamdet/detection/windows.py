@@ -3,20 +3,20 @@
 import numpy as np
 
 from streamdet.bank import ORIENTATIONS
-from streamdet.detection.compiled import kernel, leaf
+from streamdet.detection.compiled import inner, leaf
 from streamdet.detection.lanes import LANES, load_within, store
 
 # A window whose deviation is this small a part of its mean holds only float32 rounding.
 FLAT = 1e-5
 
 
-@kernel
+@inner
 def is_flat(energy: float, mean: float, count: float) -> bool:
     """`energy` is the sum of squared departures from `mean` over `count` values."""
     return energy <= count * FLAT * FLAT * (mean * mean + 1e-2)
 
 
-@leaf
+@inner
 def _copy(
     planes: np.ndarray, valid: np.ndarray, top: int, left: int, out: np.ndarray, present: np.ndarray
 ) -> None:
