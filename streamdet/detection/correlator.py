@@ -12,10 +12,19 @@ import numpy as np
 import pyfftw
 
 from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
-from streamdet.detection.lanes import in_whole_lanes
+from streamdet.detection.lanes import (
+    LANES,
+    higher,
+    in_whole_lanes,
+    load,
+    store,
+    times_conjugate,
+    whole_lanes,
+)
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 
 _CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
+_SHARED_CACHE_BYTES = 16_000_000
 
 
 class Correlator:
@@ -86,7 +95,7 @@ class Correlator:
                 continue
             batch = max(1, _tiles_in_cache(size) // len(pairs))
             for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
-                highest = np.zeros((len(pairs), down, forward.values.shape[2]), np.float32)
+                highest = np.zeros((len(pairs), down, whole_lanes(2 * across)), np.float32)
                 for k in range(first, stop, batch):
                     _raise(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
                 _keep_best(highest, pairs, across, gain, scores)
@@ -101,7 +110,11 @@ class Correlator:
         pairs = np.array(corners).reshape(-1, 2, 2)
         # A filter's spectrum comes from memory once for a batch. A basis stays cached.
         fit = _tiles_in_cache(size) // self._filters.shape[1]
-        together = max(1, fit) if self._mixing is None else 1
+        if self._mixing is not None:
+            fit = 1
+        elif self._spectra_for(size).nbytes < _SHARED_CACHE_BYTES:
+            fit //= 2  # leaves room for the responses
+        together = max(1, fit)
         return size, [pairs[i : i + together] for i in range(0, len(pairs), together)]
 
     def _spectra_for(self, size: int) -> np.ndarray:
@@ -176,32 +189,29 @@ def _load(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None:
                         target[2 * c] = source[c] - level
 
 
-@kernel
+@leaf
 def _multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
     """out[filter, pair] = Σ over channels of tiles[pair] × conj(spectra[filter])"""
     count, channels = spectra.shape[:2]
-    pairs = len(tiles) // channels
+    pairs, size = len(tiles) // channels, out[0].size
     for i in range(count * pairs):
-        product = out[i].ravel()
+        product = out[i]
         for k in range(channels):
-            a, b = tiles[i % pairs * channels + k].ravel(), spectra[i // pairs, k].ravel()
-            if k == 0:
-                for j in range(a.size // 2):
-                    re, im, c, d = a[2 * j], a[2 * j + 1], b[2 * j], b[2 * j + 1]
-                    product[2 * j], product[2 * j + 1] = re * c + im * d, im * c - re * d
-            else:
-                for j in range(a.size // 2):
-                    re, im, c, d = a[2 * j], a[2 * j + 1], b[2 * j], b[2 * j + 1]
-                    product[2 * j] += re * c + im * d
-                    product[2 * j + 1] += im * c - re * d
+            a, b = tiles[i % pairs * channels + k], spectra[i // pairs, k]
+            for j in range(0, size, LANES):
+                term = times_conjugate(load(a, j), load(b, j))
+                store(product, j, load(product, j) + term if k else term)
 
 
-@kernel
+@leaf
 def _raise(highest: np.ndarray, responses: np.ndarray) -> None:
+    (pairs, rows, cols), pitch = highest.shape, responses.shape[2]
     for i in range(len(responses)):
-        best, values = highest[i % len(highest)].ravel(), responses[i].ravel()
-        for j in range(best.size):
-            best[j] = values[j] if values[j] > best[j] else best[j]
+        best, values = highest[i % pairs], responses[i]
+        for r in range(rows):
+            for c in range(0, cols, LANES):
+                at = r * cols + c
+                store(best, at, higher(load(values, r * pitch + c), load(best, at)))
 
 
 @leaf

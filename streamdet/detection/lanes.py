@@ -6,7 +6,7 @@ NUMBA_BOUNDSCHECK=1.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -68,9 +68,14 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) 
     return builder.gep(array.data, [at])
 
 
+def _order(sources: Iterable[int]) -> Any:
+    sources = list(sources)
+    return ir.VectorType(ir.IntType(32), len(sources))(sources)
+
+
 def _repeat(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(first, first, _order([0] * LANES))
 
 
 @intrinsic
@@ -106,7 +111,7 @@ def _pushed(_: Any, values: Any, last: Any) -> Any:
     """`values` moved down a lane, with `last` coming in."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        order = ir.VectorType(ir.IntType(32), LANES)([*range(1, LANES + 1)])
+        order = _order(range(1, LANES + 1))
         return builder.shuffle_vector(args[0], _repeat(builder, args[1]), order)
 
     return _LANES(_LANES, types.float32), build
@@ -128,11 +133,26 @@ def filled(_: Any, value: Any) -> Any:
     return _LANES(types.float32), lambda _, builder, __, args: _repeat(builder, args[0])
 
 
+@intrinsic
+def times_conjugate(_: Any, a: Any, b: Any) -> Any:
+    """a × conj(b), where the lanes are the real and imaginary parts of complex numbers in turn."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        def moved(values: Any, source: Callable[[int], int]) -> Any:
+            return builder.shuffle_vector(values, values, _order(map(source, range(LANES))))
+
+        a, b = args
+        signed = builder.fmul(moved(b, lambda i: i | 1), _VECTOR([1.0, -1.0] * (LANES // 2)))
+        crossed = builder.fmul(moved(a, lambda i: i ^ 1), signed)
+        return builder.fadd(builder.fmul(a, moved(b, lambda i: i & ~1)), crossed)
+
+    return _LANES(_LANES, _LANES), build
+
+
 def _fold(builder: Any, values: Any, merge: Callable) -> Any:
     while (count := values.type.count) > 1:
-        half = ir.VectorType(ir.IntType(32), count // 2)
         ranges = range(count // 2), range(count // 2, count)
-        values = merge(*(builder.shuffle_vector(values, values, half([*r])) for r in ranges))
+        values = merge(*(builder.shuffle_vector(values, values, _order(r)) for r in ranges))
     return builder.extract_element(values, ir.IntType(32)(0))
 
 
