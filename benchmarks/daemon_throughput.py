@@ -1,47 +1,62 @@
 """Frames a second through the daemon with 1, 2, 4... workers, and its memory at that load.
 
-The sender runs on the same machine, and takes its share of the cores.
+The daemons take turns of a second, so that a machine whose speed drifts treats them alike. The
+sender runs on the same machine and takes its share of the cores, so it copies no pixels.
 """
 
 import itertools
 import time
+from contextlib import ExitStack
 
+import numpy as np
 import psutil
+import zmq
 
 from benchmarks.daemon_common import LOSSLESS, arguments, resident_mb, running
 from streamdet.daemon.settings import usable_cores
+from streamdet.wire.native import encode_frame
 from tests.daemon.harness import receive
 
 
-def measure(args, workers: int) -> tuple[float, float, float]:
-    """Frames a second, the daemon's CPU milliseconds a frame, and its megabytes."""
-    with running(args.bank, workers=workers, **LOSSLESS) as daemon:
-        frames, results = daemon.publisher(), daemon.subscriber()
-        pictures = itertools.cycle(args.frames)
-        process = psutil.Process(daemon.process.pid)
-        batch = 4 * workers  # with two batches under way, no worker waits for a frame
-        for _ in range(batch):
-            frames.send(next(pictures))
-        for seconds in (1, args.seconds):  # the first round warms up
-            count, start, cpu_s = 0, time.perf_counter(), sum(process.cpu_times()[:2])
-            while (elapsed_s := time.perf_counter() - start) < seconds:
-                for _ in range(batch):
-                    frames.send(next(pictures))
-                count += len(receive(results, batch))
+def turns(daemon, workers, pictures):
+    """Yields each turn's frames a second, and the daemon's CPU milliseconds a frame."""
+    frames, results = daemon.publisher(), daemon.subscriber()
+    pictures = enumerate(itertools.cycle(pictures))
+    process = psutil.Process(daemon.process.pid)
+    batch = 8 * workers  # with two batches under way, no worker waits for a frame
+
+    def send():
+        for seq, picture in itertools.islice(pictures, batch):
+            topic, header, pixels = encode_frame(picture, "camera", seq)
+            frames.send_parts([topic, header, zmq.Frame(pixels, copy=False)])
+
+    while True:
+        start, cpu_s = time.perf_counter(), sum(process.cpu_times()[:2])
+        send()
+        count = 0
+        while time.perf_counter() - start < 1:
+            send()
+            count += len(receive(results, batch))
+        count += len(receive(results, batch))
         cpu_s = sum(process.cpu_times()[:2]) - cpu_s
-        return count / elapsed_s, 1e3 * cpu_s / count, resident_mb(daemon)
+        yield count / (time.perf_counter() - start), 1e3 * cpu_s / count
 
 
-def main() -> None:
-    args = arguments(__doc__, seconds=10.0, workers=max(2, min(usable_cores(), 8)))
-    single = None
-    for workers in sorted({min(2**n, args.workers) for n in range(11)}):
-        rate, cpu_ms, memory_mb = measure(args, workers)
-        single = single or rate
-        print(
-            f"{workers} worker(s): {rate:7.0f} frames/s  {rate / single:4.2f}×  "
-            f"{cpu_ms:5.2f} ms of CPU a frame  {memory_mb:4.0f} MB"
-        )
+def main():
+    args = arguments(__doc__, turns=15, workers=max(2, min(usable_cores(), 8)))
+    counts = sorted({min(2**n, args.workers) for n in range(11)})
+    with ExitStack() as stack:
+        daemons = [stack.enter_context(running(args.bank, workers=n, **LOSSLESS)) for n in counts]
+        loads = [turns(daemon, n, args.frames) for daemon, n in zip(daemons, counts, strict=True)]
+        rounds = [[next(load) for load in loads] for _ in range(args.turns + 1)]
+        rates, cpu_ms = np.array(rounds[1:]).T  # the first round warms up
+        for i, (daemon, workers) in enumerate(zip(daemons, counts, strict=True)):
+            low, gain, high = np.percentile(rates[i] / rates[0], [25, 50, 75])
+            print(
+                f"{workers} worker(s): {np.median(rates[i]):7.0f} frames/s  "
+                f"{gain:4.2f}× (quartiles {low:4.2f} and {high:4.2f})  "
+                f"{np.median(cpu_ms[i]):5.2f} ms of CPU a frame  {resident_mb(daemon):4.0f} MB"
+            )
 
 
 if __name__ == "__main__":

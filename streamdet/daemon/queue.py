@@ -20,6 +20,9 @@ from streamdet.daemon.streams import Input, Job, Stream
 
 # Under `block` a deeper queue would add only memory, and frames to lose in a crash.
 BLOCK_FRAMES = 32
+# Frames started but unpublished, for each slot: of one stream, and of all. Results go out in order,
+# so this is how far the other workers can run on past a slow frame.
+_STREAM_AHEAD, _ALL_AHEAD = 4, 8
 
 
 class FrameQueue:
@@ -102,7 +105,7 @@ class FrameQueue:
         """Let go of the oldest started frame of its stream, now published or dropped."""
         stream = job.stream
         with self._changed:
-            if self._started >= 4 * self._slots:
+            if self._started >= _ALL_AHEAD * self._slots:
                 self._changed.notify()
             stream.started.popleft()
             self._started -= 1
@@ -129,7 +132,7 @@ class FrameQueue:
     def _next(self, shed: list[tuple[Stream, str]]) -> Job | None:
         now = time.monotonic()
         job = self._retries.popleft() if self._retries else None
-        while job is None and self._ready and self._started < 4 * self._slots:
+        while job is None and self._ready and self._started < _ALL_AHEAD * self._slots:
             self._level_s, _, stream = heapq.heappop(self._ready)
             stream.scheduled = False
             shed[1:] = []  # one line in the log will do, however long a worker waits here
@@ -148,7 +151,8 @@ class FrameQueue:
 
     def _schedule(self, stream: Stream) -> None:
         # The cap on a stream leaves room for the others when one of its frames is stuck.
-        if stream.waiting and not stream.scheduled and len(stream.started) < 2 * self._slots:
+        has_room = len(stream.started) < _STREAM_AHEAD * self._slots
+        if stream.waiting and not stream.scheduled and has_room:
             stream.scheduled = True
             stream.used_s = max(stream.used_s, self._level_s)  # idle time earns no credit
             heapq.heappush(self._ready, (stream.used_s, next(self._order), stream))

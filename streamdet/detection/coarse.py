@@ -48,7 +48,7 @@ def new_scorer(
 
 @inner
 def score_batch(scorer: Scorer, positions: np.ndarray) -> None:
-    """Fill `scorer.scores` for the first BATCH `positions`."""
+    """Fill `scorer.scores` for BATCH `positions`."""
     planes, gains, filters, sectors, cells, across, scores = scorer
     width = scores.shape[1]
 

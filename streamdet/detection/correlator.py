@@ -91,7 +91,7 @@ class Correlator:
             if self._mixing is not None:
                 responses = _responses(forward, spectra, across)
                 mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
-                _keep_best_mixed(responses, pairs[0], down, across, gains, scores, *mix)
+                _keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
                 continue
             batch = max(1, _tiles_in_cache(size) // len(pairs))
             for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
@@ -108,10 +108,10 @@ class Correlator:
         corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
         corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
         pairs = np.array(corners).reshape(-1, 2, 2)
-        # A filter's spectrum comes from memory once for a batch. A basis stays cached.
+        # A batch reads each filter's spectrum once, and takes the GIL only a few times.
         fit = _tiles_in_cache(size) // self._filters.shape[1]
         if self._mixing is not None:
-            fit = 1
+            fit = _tiles_in_cache(size) // max(self._filters.shape[:2])
         elif self._spectra_for(size).nbytes < _SHARED_CACHE_BYTES:
             fit //= 2  # leaves room for the responses
         together = max(1, fit)
@@ -232,7 +232,7 @@ def _keep_best(
 @kernel
 def _keep_best_mixed(
     responses: np.ndarray,
-    pair: np.ndarray,
+    pairs: np.ndarray,
     down: int,
     across: int,
     gains: np.ndarray,
@@ -247,13 +247,17 @@ def _keep_best_mixed(
     ceiling = np.empty(2 * across, np.float32)
     response = np.empty(rank, np.float32)
     mixed = scratch(count)
-    for r in range(min(down, scores.shape[0] - pair[0, 0])):
+    for row in range(len(pairs) * down):
+        n, r = divmod(row, down)
+        pair = pairs[n]
+        if r >= scores.shape[0] - pair[0, 0]:
+            continue
         ceiling[:] = 0
         for i in range(1, rank):
-            line, weight = responses[i, r], bound[i] * bound[i]
+            line, weight = responses[i * len(pairs) + n, r], bound[i] * bound[i]
             for c in range(ceiling.size):
                 ceiling[c] += weight * line[c] * line[c]
-        line, most, least = responses[0, r], bound[0], bound[-1]
+        line, most, least = responses[n, r], bound[0], bound[-1]
         for c in range(ceiling.size):
             shared = most if line[c] > 0 else least
             ceiling[c] = np.sqrt(ceiling[c]) + shared * line[c]
@@ -266,7 +270,7 @@ def _keep_best_mixed(
                 if ceiling[2 * c + part] * gain <= floor:
                     continue
                 for i in range(rank):
-                    response[i] = responses[i, r, 2 * c + part]
+                    response[i] = responses[i * len(pairs) + n, r, 2 * c + part]
                 combine(response, mixing, mixed)
                 for sector in range(gains.shape[0]):
                     score = largest(mixed[bounds[sector] : bounds[sector + 1]])

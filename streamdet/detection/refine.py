@@ -201,7 +201,7 @@ def refine(
                     _climb(patch, layout, climbs, other, r, c, 1)
             if climbs.order[0] == before:  # or else a neighbour that was not listed may do better
                 peak = peaks[count]
-                peak.candidate, peak.scale = n, scale
+                peak.candidate, peak.scale, peak.correntropy = n, scale, np.nan
                 peak.screen_score, peak.shortlist_score = heights[n, 0], heights[n, 1]
                 _record(peak, layout, tops, best, top, left, step)
                 count += 1

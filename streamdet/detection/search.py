@@ -11,13 +11,14 @@ from streamdet.detection.peaks import join
 from streamdet.detection.poses import TurnedFilters, turn_filters
 from streamdet.detection.refine import lay_out, refine
 from streamdet.detection.screen import Candidates, Screen
-from streamdet.detection.verify import by_cell, verify
+from streamdet.detection.verify import by_cell, fuse, verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
 # The logits about the threshold that make a close call. Where a shortlist leaves out most filters,
 # the right one may be among those, and the wrong ones score further below.
 _BELOW, _FAR_BELOW, _ABOVE = 2.5, 4.0, 1.5
 _LEAP = 3  # cells, for the first step of a second look
+_NEIGHBOURS = 64  # earlier close calls that one is compared with
 _MOST_RETRIED = 512  # filters; a larger group retries only its shortlist
 
 
@@ -45,11 +46,10 @@ class GroupSearch:
         self._layout = lay_out(group, turned, screening.reduce)
         self._everything = np.ones(len(turned.filters), np.bool_)
         decision, recipe = group.settings.decision, group.settings.recipe
-        self._verifier = (
-            group.masks,
-            *by_cell(group.levels, group.verifiers),
-            np.array([decision.score_weight, decision.correntropy_weight, decision.bias]),
-        )
+        self._weights = (decision.score_weight, decision.correntropy_weight, decision.bias)
+        self._verifier = None
+        if group.levels is not None and group.verifiers is not None:
+            self._verifier = (group.masks, *by_cell(group.levels, group.verifiers))
         # How far from a target's centre its pixels matter: the window, the climb, and the blurs.
         cells = max(turned.masks.shape[1:]) / 2 + self._layout.reach + 8
         self.reach = cells * recipe.cell * max(group.settings.scales)
@@ -104,7 +104,9 @@ class GroupSearch:
         peaks = refine(*features, scale, *candidates, self._layout, allowed, min_score, stride)
         peaks["level"], peaks["overlap"] = level, settings.decision.overlap
         watch.lap("refine")
-        verify(features.planes, features.valid, peaks, *self._verifier, min_score)
+        if self._verifier:
+            verify(features.planes, features.valid, peaks, *self._verifier, min_score)
+        fuse(peaks, self._weights, min_score)
         watch.lap("verify")
         return peaks
 
@@ -133,8 +135,11 @@ def _second_look(
         listed = min(filters // 4, shortlists.shape[1] - 1)
         narrow = listed < filters // 4 or shortlists[peaks[i].candidate, listed, 0] < 0
         if -(_FAR_BELOW if narrow else _BELOW) < peaks[best].logit - borderline < _ABOVE:
+            new = True  # several candidates may have climbed to one place
+            for j in close[max(count - _NEIGHBOURS, 0) : count]:
+                new &= peaks[j].top != peaks[best].top or peaks[j].left != peaks[best].left
             close[count] = best
-            count += 1
+            count += new
     length = shortlists.shape[1]
     corners, heights = np.empty((count, 2), np.int64), np.empty((count, 2), np.float32)
     lists = np.zeros((count, length + (filters if filters <= _MOST_RETRIED else 0), 4), np.float32)

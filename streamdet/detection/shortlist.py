@@ -73,7 +73,7 @@ def _explore(
     while count:
         queue[count : count + BATCH] = queue[0]
         for start in range(0, count, BATCH):
-            score_batch(scorer, queue[start:])
+            score_batch(scorer, queue[start : start + BATCH])
             for i in range(BATCH):
                 best.flat[queue[start + i]] = highest(scorer.scores, i * width, width)
         count = 0

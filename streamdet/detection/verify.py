@@ -14,15 +14,11 @@ from streamdet.detection.windows import cut, standardise
 LOWEST, HIGHEST = -4.0, 4.0
 
 
-def by_cell(
-    levels: np.ndarray | None, verifiers: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, int]:
+def by_cell(levels: np.ndarray, verifiers: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """A group's arrays as `verify` reads them, with the terms innermost, and how many those are.
 
     The table is (strips, grey levels + 1, LANES), and its last level is zero, for missing cells.
     """
-    if levels is None or verifiers is None:
-        return np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32), 0
     flat = np.moveaxis(verifiers, 1, -1).reshape(len(verifiers), -1)
     return in_strips(np.pad(levels.T, ((0, 1), (0, 0)))), in_whole_lanes(flat, LANES), len(levels)
 
@@ -81,24 +77,19 @@ def verify(
     table: np.ndarray,
     verifiers: np.ndarray,
     terms: int,
-    fusion: np.ndarray,
     min_score: float,
 ) -> None:
-    """Set each peak's correntropy and logit.
+    """Set the correntropy of each peak that reaches `min_score`.
 
-    `table`, `verifiers` and `terms` are from `by_cell`. `fusion` holds two weights and the bias.
+    `table`, `verifiers` and `terms` are from `by_cell`.
     """
     window = np.empty((planes.shape[0], masks.shape[1], masks.shape[2]), np.float32)
     present = np.empty(masks.shape[1:], np.bool_)
     grey = np.empty(window.size, np.uint32)
-    flat, seen, levels = window.ravel(), present.ravel(), table.shape[1] - 1
+    flat, seen, levels = window.reshape(-1), present.reshape(-1), table.shape[1] - 1
     areas = masks.reshape(len(masks), -1)
     for peak in peaks:
-        peak.correntropy, peak.logit = np.nan, -np.inf
         if peak.score < min_score:
-            continue
-        peak.logit = fusion[0] * peak.score + fusion[2]
-        if not terms:
             continue
         cut(planes, valid, peak.row, peak.col, peak.angle, window, present)
         area = _restrict(seen, areas[peak.partition])
@@ -108,4 +99,12 @@ def verify(
         output = _output(table, verifiers[peak.partition], terms, grey)
         # Over part of a window, this keeps the spread that clutter gives over a whole one.
         peak.correntropy = output * np.sqrt(area / max(cells, 1))
-        peak.logit += fusion[1] * peak.correntropy
+
+
+@leaf
+def fuse(peaks: np.ndarray, weights: tuple[float, float, float], min_score: float) -> None:
+    """Set each peak's logit. `weights` are the score's and the correntropy's, and the bias."""
+    for peak in peaks:
+        peak.logit = weights[0] * peak.score + weights[2] if peak.score >= min_score else -np.inf
+        if not np.isnan(peak.correntropy):
+            peak.logit += weights[1] * peak.correntropy

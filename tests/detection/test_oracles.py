@@ -80,6 +80,25 @@ def test_window_gains_follow_any_mask():
     assert gains[0, 3, 5] == pytest.approx(1 / np.linalg.norm(values - values.mean()), rel=1e-5)
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_the_screen_scores_a_window_past_the_edge_much_as_the_exact_search_does(turns):
+    """A bright last row must not stand for all that lies beyond it."""
+    rng, pad = np.random.default_rng(5), 4
+    h = unit_filters(rng.normal(size=(1, 1, 12, 12)))
+    planes = rng.normal(5, 0.05, (1, 40, 40)).astype("f4")
+    planes[0, :8, 14:26] += h[0, 0, pad:]
+    planes[0, 0] += 0.2
+    present = np.arange(12)[:, None] >= pad
+    expected = slow_score(h[0], np.pad(planes, ((0, 0), (pad, 0), (0, 0)))[:, :12, 14:26], present)
+
+    h, planes = (np.rot90(a, turns, (-2, -1)).copy() for a in (h, planes))
+    bounds, corners = mask_corners(np.ones((1, 12, 12)))
+    coarse, totals = reduce_planes(planes, 1, pad, pad)
+    gains = window_gains(totals, corners, 12, 12, 1)
+    found = Correlator(h, None, bounds).best_scores(coarse, gains, 0).max()
+    assert found == pytest.approx(expected, rel=0.03)
+
+
 @pytest.mark.parametrize("exhaustive", [False, True])
 @pytest.mark.parametrize("left", [40, -6])
 def test_reported_scores_are_exact_with_and_without_missing_pixels(exhaustive, left):
@@ -126,9 +145,9 @@ def test_the_verifier_matches_the_direct_double_sum(monkeypatch, tolerance, erro
 
     peaks = np.zeros(1, PEAK)
     peaks["row"], peaks["col"] = (rows - 1) / 2, (cols - 1) / 2
-    planes, fusion = (5 * raw[7] + 9).astype("f4"), np.array([0.0, 1, 0])
+    planes = (5 * raw[7] + 9).astype("f4")
     arrays = by_cell(design.levels, h[None])
-    verify(planes, np.empty((0, 0), bool), peaks, present[:1], *arrays, fusion, 0.0)
+    verify(planes, np.empty((0, 0), bool), peaks, present[:1], *arrays, 0.0)
     assert expected > 0.3
     assert peaks["correntropy"][0] == pytest.approx(expected, abs=error)
 

@@ -1,0 +1,86 @@
+"""The nine-at-a-time scores, coarse and exact, against the slow sum."""
+
+import numba
+import numpy as np
+import pytest
+
+from streamdet.detection.coarse import new_scorer, score_batch
+from streamdet.detection.features import ALL_VALID
+from streamdet.detection.lanes import in_strips
+from streamdet.detection.patch import load_patch, mask_runs, new_patch, score_around
+from streamdet.detection.windows import unit_filter
+from tests.detection.test_oracles import slow_score
+
+SIDE = 19  # more places than there are lanes
+
+
+@pytest.fixture(scope="module")
+def fast_scores():
+    @numba.njit
+    def scores(planes, valid, top, left, h, masks, rows, cols, r, c, stride):
+        patch, out = new_patch(h, masks, SIDE), np.empty(9, np.float32)
+        load_patch(patch, planes, valid, top, left, rows, cols)
+        score_around(patch, h[0], masks, 0, r, c, stride, out)
+        return out
+
+    def run(planes, valid, corner, h, mask, place, stride):
+        arrays = in_strips(h[None]), mask_runs(mask[None], SIDE)
+        return scores(planes, valid, *corner, *arrays, *mask.shape, *place, stride)
+
+    return run
+
+
+def slow_scores(planes, valid, corner, h, mask, place, stride):
+    margin = 60
+    known = np.pad(valid if valid.size else np.ones(planes.shape[1:], bool), margin)
+    planes = np.pad(planes, ((0, 0), (margin, margin), (margin, margin)))
+    found = []
+    for step in np.ndindex(3, 3):
+        top, left = np.add(corner, place) + (np.array(step) - 1) * stride + margin
+        window = np.s_[..., top : top + mask.shape[0], left : left + mask.shape[1]]
+        present = known[window] & mask
+        enough = present.sum() >= 0.4 * mask.sum()
+        found.append(slow_score(h, planes[window], present) if enough else 0)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_exact_scores_hold_for_any_mask_border_and_gap(fast_scores, seed):
+    rng = np.random.default_rng(seed)
+    channels, (rows, cols) = rng.choice([1, 3]), rng.integers(4, 36, 2)
+    mask = rng.random((rows, cols)) < rng.choice([0.7, 1])
+    h = unit_filter(rng.normal(size=(channels, rows, cols)), mask)
+    planes = rng.normal(30, 1, (channels, *rng.integers(20, 90, 2))).astype("f4")
+    valid = rng.random(planes.shape[1:]) < 0.9 if seed % 3 == 0 else ALL_VALID
+    corner = rng.integers(-25, np.array(planes.shape[1:]) - 15)
+    stride = rng.choice([1, 3])
+    case = planes, valid, corner, h, mask, rng.integers(stride, SIDE - stride, 2), stride
+    np.testing.assert_allclose(fast_scores(*case), slow_scores(*case), atol=1e-5)
+
+
+@pytest.mark.parametrize("bright", [np.s_[:, :12], np.s_[:, 19, 20]], ids=["above", "centre"])
+def test_a_faint_window_beside_something_bright_keeps_its_digits(fast_scores, bright):
+    rng, mask = np.random.default_rng(0), np.ones((6, 7), bool)
+    h = unit_filter(rng.normal(size=(1, 6, 7)), mask)
+    planes = rng.normal(0, 1, (1, 50, 50)).astype("f4")
+    planes[bright] += 300
+    case = planes, ALL_VALID, (7, 7), h, mask, (16, 3), 1
+    np.testing.assert_allclose(fast_scores(*case), slow_scores(*case), atol=2e-4)
+
+
+def test_coarse_scores_take_their_sectors_gain_and_skip_what_is_not_allowed():
+    @numba.njit
+    def scores(planes, gains, filters, bounds, allowed, positions):
+        scorer = new_scorer(planes, gains, filters, bounds, allowed)
+        score_batch(scorer, positions)
+        return scorer.scores
+
+    rng, bounds = np.random.default_rng(0), np.array([0, 5, 21])
+    filters, planes = rng.normal(size=(21, 2, 3, 4)), rng.normal(size=(2, 9, 11)).astype("f4")
+    gains, allowed = rng.random((2, 7, 8), "f4"), rng.random(21) < 0.8
+    positions = np.r_[0, 55, rng.integers(56, size=7)]
+    found = scores(planes, gains, in_strips(filters.reshape(21, -1).T), bounds, allowed, positions)
+    for row, (r, c) in zip(found, (divmod(at, 8) for at in positions), strict=True):
+        expected = (filters * planes[:, r : r + 3, c : c + 4]).sum(axis=(1, 2, 3))
+        expected *= gains[:, r, c].repeat(np.diff(bounds)) * allowed
+        np.testing.assert_allclose(row, np.pad(expected, (0, 11)), atol=1e-5)
