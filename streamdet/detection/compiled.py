@@ -55,43 +55,6 @@ def scratch(size: int) -> np.ndarray:
 
 
 @inner
-def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
-    """The inner product of `a` with the start of `b`."""
-    total = np.float32(0)
-    for i in range(a.size):
-        total += a[i] * b[i]
-    return total
-
-
-@inner
-def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """out = weights @ rows, six rows at a time to save loads and stores of `out`."""
-    for k in range(out.size):
-        out[k] = 0
-    whole = weights.size - weights.size % 6
-    for r in range(0, whole, 6):
-        a, b, c = weights[r], weights[r + 1], weights[r + 2]
-        d, e, f = weights[r + 3], weights[r + 4], weights[r + 5]
-        for k in range(out.size):
-            near = a * rows[r, k] + b * rows[r + 1, k] + c * rows[r + 2, k]
-            out[k] += near + d * rows[r + 3, k] + e * rows[r + 4, k] + f * rows[r + 5, k]
-    for r in range(whole, weights.size):
-        a = weights[r]
-        for k in range(out.size):
-            out[k] += a * rows[r, k]
-
-
-@inner
-def largest(values: np.ndarray) -> np.float32:
-    """The largest of some float32 values, or zero if none is positive."""
-    ordered = values.view(np.int32)  # positive floats sort as integers, whose maximum vectorises
-    highest = np.int32(0)
-    for i in range(ordered.size):
-        highest = max(highest, ordered[i])
-    return np.int32(highest).view(np.float32)
-
-
-@inner
 def sum_blocks(line: np.ndarray, size: int, out: np.ndarray) -> None:
     """The sum of each run of `size` values. Only a constant stride vectorises."""
     if size == 4:

@@ -11,12 +11,15 @@ from itertools import pairwise
 import numpy as np
 import pyfftw
 
-from streamdet.detection.compiled import combine, kernel, largest, leaf, scratch
+from streamdet.detection.compiled import kernel, leaf
 from streamdet.detection.lanes import (
     LANES,
+    filled,
     higher,
     in_whole_lanes,
     load,
+    load_one,
+    peak_of,
     store,
     times_conjugate,
     whole_lanes,
@@ -41,10 +44,14 @@ class Correlator:
         flat = filters.reshape(len(filters), -1)
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
-            self._mixing = in_whole_lanes(basis @ flat.T)
-            held = np.square(self._mixing).sum(axis=0)[: len(flat)]
+            mixing = basis @ flat.T
+            # Each sector starts on a lane of its own.
+            sectors = [in_whole_lanes(part) for part in np.split(mixing, bounds[1:-1], axis=1)]
+            self._mixing = in_whole_lanes(np.hstack(sectors))
+            self._bounds = np.cumsum([0] + [part.shape[1] for part in sectors])
+            held = np.square(mixing).sum(axis=0)
             self.least_held = float((held / np.square(flat).sum(axis=1).clip(1e-12)).min())
-            self._bound = _bounding_weights(self._mixing[:, : len(flat)])
+            self._bound = _bounding_weights(mixing)
             filters = basis.reshape(rank, *filters.shape[1:])
         self._filters = filters
         side = max(filters.shape[2:])
@@ -246,7 +253,6 @@ def _keep_best_mixed(
     rank, count = mixing.shape
     ceiling = np.empty(2 * across, np.float32)
     response = np.empty(rank, np.float32)
-    mixed = scratch(count)
     for row in range(len(pairs) * down):
         n, r = divmod(row, down)
         pair = pairs[n]
@@ -271,8 +277,12 @@ def _keep_best_mixed(
                     continue
                 for i in range(rank):
                     response[i] = responses[i * len(pairs) + n, r, 2 * c + part]
-                combine(response, mixing, mixed)
                 for sector in range(gains.shape[0]):
-                    score = largest(mixed[bounds[sector] : bounds[sector + 1]])
-                    score *= gains[sector, y, left + c]
+                    best = filled(0)
+                    for at in range(bounds[sector], bounds[sector + 1], LANES):
+                        mixed = filled(0)
+                        for i in range(rank):
+                            mixed += load_one(response, i) * load(mixing, i * count + at)
+                        best = higher(mixed, best)
+                    score = peak_of(best) * gains[sector, y, left + c]
                     scores[y, left + c] = max(scores[y, left + c], score)

@@ -1,8 +1,10 @@
 """Overlap suppression, and the scale between two levels of the pyramid."""
 
+from typing import Any
+
 import numpy as np
 
-from streamdet.detection.compiled import kernel, vertex
+from streamdet.detection.compiled import inner, kernel, vertex
 
 _GRID = 10  # points a side at which a box is sampled
 
@@ -30,16 +32,44 @@ def overlap(a: tuple[float, ...], b: tuple[float, ...]) -> float:
     return shared / (a[2] * a[3] + b[2] * b[3] - shared)
 
 
-def suppress(peaks: np.ndarray, min_logit: float = -np.inf, limit: int | None = None) -> np.ndarray:
-    """Return the peaks that reach `min_logit` and that no better one overlaps, best first."""
+@inner
+def _visible(peak: Any, shape: tuple[float, float]) -> tuple[float, ...]:
+    """An upright box without what lies outside the frame, where nothing tells two objects apart."""
+    left, right = max(peak.x - peak.width / 2, -0.5), min(peak.x + peak.width / 2, shape[1] - 0.5)
+    top, bottom = max(peak.y - peak.height / 2, -0.5), min(peak.y + peak.height / 2, shape[0] - 0.5)
+    if peak.angle != 0 or right <= left or bottom <= top:
+        return peak.x, peak.y, peak.width, peak.height, peak.angle
+    return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0.0
+
+
+def suppress(
+    peaks: np.ndarray,
+    shape: tuple[float, float],
+    min_logit: float = -np.inf,
+    limit: int | None = None,
+) -> np.ndarray:
+    """Return the peaks that reach `min_logit` and that no better one overlaps, best first.
+
+    `shape` is the frame's rows and columns.
+    """
     passing = np.flatnonzero(peaks["logit"] >= min_logit)
     by_merit = passing[(-peaks["logit"][passing]).argsort(kind="stable")]
-    return _suppress(peaks, by_merit, peaks["y"].argsort(), len(peaks) if limit is None else limit)
+    return _suppress(
+        peaks,
+        (float(shape[0]), float(shape[1])),
+        by_merit,
+        peaks["y"].argsort(),
+        len(peaks) if limit is None else limit,
+    )
 
 
 @kernel
 def _suppress(
-    peaks: np.ndarray, by_merit: np.ndarray, by_row: np.ndarray, limit: int
+    peaks: np.ndarray,
+    shape: tuple[float, float],
+    by_merit: np.ndarray,
+    by_row: np.ndarray,
+    limit: int,
 ) -> np.ndarray:
     kept = np.empty(min(limit, len(by_merit)), peaks.dtype)
     alive = np.ones(len(peaks), np.bool_)
@@ -57,7 +87,7 @@ def _suppress(
             break
         if not alive[i]:
             continue
-        box = (a.x, a.y, a.width, a.height, a.angle)
+        box = _visible(a, shape)
         scores[:] = -np.inf
         start = place[i]
         while start > 0 and a.y - peaks[by_row[start - 1]].y < reach:
@@ -72,7 +102,7 @@ def _suppress(
             kin = b.group == a.group and b.partition == a.partition and 0 <= side <= 2
             if b.logit < lowest and not kin:  # it can neither be kept nor tell the scale
                 continue
-            shared = overlap(box, (b.x, b.y, b.width, b.height, b.angle))
+            shared = overlap(box, _visible(b, shape))
             alive[j] = shared <= a.overlap
             if kin and shared > 0.6 and b.score > scores[side]:
                 scores[side], scales[side] = b.score, b.scale

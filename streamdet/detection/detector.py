@@ -110,7 +110,8 @@ class Detector:
         peaks = join(list(run(search, regions)))
         watches.append(watch := Stopwatch())
         most = min((n for n in (best, limit) if n is not None), default=None)
-        found = self._describe(suppress(peaks, min_logit - 1e-6, most)) if len(peaks) else []
+        shape = frame.shape[0], frame.shape[1]
+        found = self._describe(suppress(peaks, shape, min_logit - 1e-6, most)) if len(peaks) else []
         # Compared as the caller will compare it, without the logit's rounding.
         found = [d for d in found if best or d.confidence >= threshold]
         watch.lap("decide")

@@ -27,6 +27,7 @@ class Picture:
 
     def __init__(self, image: np.ndarray, has_missing: bool = True, unit: int = 1) -> None:
         self._unit = unit
+        self.shape = image.shape[0] * unit, image.shape[1] * unit  # in frame pixels
         self._valid: list[np.ndarray] = []
         if has_missing and (missing := np.isnan(image if image.ndim == 2 else image[..., 0])).any():
             self._valid = [(~missing).astype(np.float32)]

@@ -1,4 +1,4 @@
-"""Sixteen float32 values as one variable, for kernels that keep several sums in registers.
+"""Eight or sixteen float32 values as one variable, for kernels that keep several sums in registers.
 
 LLVM maps them to whatever vector unit the machine has. They take +, − and ×. Positions count
 through a C-contiguous float32 array as if it were flat, and are checked only under
@@ -14,12 +14,15 @@ import numpy as np
 import pyfftw
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 from streamdet.detection.compiled import inner
 
-LANES = 16
+# The kernels hold fifteen of these at once, and only AVX-512 has the registers for wider ones.
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _ASKED is None else _ASKED) else 8
 # Its functions are defined with a first argument that their callers do not pass.
 intrinsic: Callable[[Callable], Any] = extending.intrinsic
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

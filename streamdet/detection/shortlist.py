@@ -111,7 +111,7 @@ def _choose(
     for i in range(len(out)):
         score, k, where = highest(tops, 0, width), 0, 4
         if score <= least:
-            out[i:, 0] = -1
+            out[i:] = -1
             break
         while tops[k] != score:
             k += 1
@@ -151,7 +151,7 @@ def shortlist(
     down, across = scores.shape
     most = 3 * len(peaks)
     corners, heights = np.empty((most, 2), np.int64), np.empty((most, 2), np.float32)
-    lists = np.zeros((most, length, 4), np.float32)
+    lists = np.empty((most, length, 4), np.float32)
     taken = np.zeros((down, across), np.bool_)
     nine, tops = np.empty(9, np.int64), np.empty(scorer.scores.shape[1], np.float32)
     count = 0

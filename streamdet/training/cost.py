@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from streamdet.bank import Group, Screening
-from streamdet.detection.lanes import whole_lanes
 from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.screen import Screen
 from streamdet.training.scenery import Tile
 
+_LANES = 16  # filters that the shortlist scores together
 _PER_PIXEL = {
     "intensity": 0.3,
     "root": 0.5,
@@ -33,14 +33,18 @@ def frame_cost_ns(
     """For a frame with two targets on ground like `tiles`. With no tiles, the fixed part."""
     recipe, min_score = group.settings.recipe, group.settings.decision.min_score
     count, values = len(turned.filters), turned.filters[0].size
-    lanes, cells = whole_lanes(count), values / screening.reduce**2
+    lanes, cells = -(-count // _LANES) * _LANES, values / screening.reduce**2
     if screening.rank is not None and screening.rank < count:
         # The ground around a peak is searched, and mixing the basis costs in step with peaks too.
         per_peak = 2500 + lanes * (0.2 * cells + 2.3 * screening.rank)
     else:
         per_peak = 250 + 0.08 * lanes * cells
     per_candidate = 500 + values * (0.9 if group.levels is None else 2)
-    per_climb, listed = 0.55 * values, min(screening.shortlist or count, count)
+    # The coarser the screen, the further a filter starts from its peak.
+    per_climb, listed = (
+        0.14 * values * (1 + screening.reduce),
+        min(screening.shortlist or count, count),
+    )
     screen = Screen(turned, screening.model_copy(update={"shortlist_margin": 1e-3}))
     allowed, floor = np.ones(count, np.bool_), min_score * screening.shortlist_margin
 

@@ -116,7 +116,7 @@ def scan(
         return peaks
     if np.percentile(peaks["score"], 60) > 0.85 * min_score:
         peaks = join([peaks, search.find(picture, min_score, round(keep * depth))])
-    peaks = suppress(peaks)
+    peaks = suppress(peaks, picture.shape)
     return peaks[overlaps(peaks, tile.boxes) <= most_overlap]
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamdet.bank import MAX_WINDOW, Recipe
-from streamdet.detection.compiled import dot, kernel
+from streamdet.detection.compiled import inner, kernel
 from streamdet.detection.features import Picture
 from streamdet.detection.windows import standardise
 from streamdet.errors import InputError
@@ -34,7 +34,7 @@ class Stack:
         blur = {"gradient": 2, "contrast": 8}.get(recipe.kind, 0)  # cells that features look past
         unit = math.gcd(family.unit, recipe.cell // recipe.pool)
         pixels = [(side + 2 * blur) * recipe.cell // unit for side in shape]
-        inner = np.s_[..., blur : blur + shape[0], blur : blur + shape[1]]
+        middle = np.s_[..., blur : blur + shape[0], blur : blur + shape[1]]
         self._planes = np.empty((len(family.chips), recipe.channels, *shape), np.float32)
         self._valid = np.ones((len(family.chips), *shape), np.bool_)
         self.offsets = np.empty((len(family.chips), 2))  # from an unshifted window to its box
@@ -43,9 +43,9 @@ class Stack:
             self.offsets[i] = chip.offset((pixels[0], pixels[1]), unit * size) / size
             features = Picture(image, unit=unit).features(recipe)
             assert features is not None
-            self._planes[i] = features.planes[inner]
+            self._planes[i] = features.planes[middle]
             if features.valid.size:
-                self._valid[i] = features.valid[inner]
+                self._valid[i] = features.valid[middle]
 
     def windows(
         self, members: np.ndarray, shifts: np.ndarray | None = None, mask: np.ndarray | None = None
@@ -82,6 +82,15 @@ class Stack:
         return shifts
 
 
+@inner
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+    """The inner product of `a` with the start of `b`."""
+    total = np.float32(0)
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
 @kernel
 def _best_shifts(
     planes: np.ndarray, members: np.ndarray, templates: np.ndarray, reach: int
@@ -91,10 +100,10 @@ def _best_shifts(
     for n in range(len(members)):
         values = planes[members[n]].ravel()
         template = templates[n % len(templates)].ravel()[: values.size - 2 * reach * (pitch + 1)]
-        best = dot(template, values[reach * (pitch + 1) :])
+        best = _dot(template, values[reach * (pitch + 1) :])
         for r in range(2 * reach + 1):
             for c in range(2 * reach + 1):
-                score = dot(template, values[r * pitch + c :])
+                score = _dot(template, values[r * pitch + c :])
                 if score > best:
                     best, shifts[n, 0], shifts[n, 1] = score, r - reach, c - reach
     return shifts

@@ -55,7 +55,7 @@ class Trials:
 def _best_peak(search: GroupSearch, probe: Probe, picture: Picture) -> np.void | None:
     peaks = search.find(picture, search.group.settings.decision.min_score, _MOST_CANDIDATES)
     peaks = peaks[at_target(peaks, probe)]
-    best = suppress(peaks, limit=1)
+    best = suppress(peaks, picture.shape, limit=1)
     if not len(best):
         return None
     # Several candidates may climb to one peak, and the likeliest of them is enough.

@@ -6,7 +6,7 @@ import pytest
 
 from streamdet import Detector, train
 from streamdet.detection.correlator import Correlator
-from streamdet.detection.decide import overlap
+from streamdet.detection.decide import overlap, suppress
 from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
 from streamdet.detection.peaks import PEAK
 from streamdet.detection.verify import HIGHEST, LOWEST, by_cell, verify
@@ -150,6 +150,15 @@ def test_the_verifier_matches_the_direct_double_sum(monkeypatch, tolerance, erro
     verify(planes, np.empty((0, 0), bool), peaks, present[:1], *arrays, 0.0)
     assert expected > 0.3
     assert peaks["correntropy"][0] == pytest.approx(expected, abs=error)
+
+
+@pytest.mark.parametrize(("cols", "kept"), [(100, 1), (300, 2)])
+def test_boxes_overlap_by_what_is_inside_the_frame(cols, kept):
+    """A side lobe that hangs over the edge shows nothing but part of the object."""
+    peaks = np.zeros(2, PEAK)
+    peaks["x"], peaks["y"], peaks["logit"] = (50, 90), 50, (5, 1)
+    peaks["width"], peaks["height"], peaks["overlap"] = 100, 100, 0.5
+    assert suppress(peaks, (100, cols))["x"].tolist() == [50, 90][:kept]
 
 
 def test_overlap_of_turned_boxes_matches_opencv():

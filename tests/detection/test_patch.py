@@ -83,4 +83,4 @@ def test_coarse_scores_take_their_sectors_gain_and_skip_what_is_not_allowed():
     for row, (r, c) in zip(found, (divmod(at, 8) for at in positions), strict=True):
         expected = (filters * planes[:, r : r + 3, c : c + 4]).sum(axis=(1, 2, 3))
         expected *= gains[:, r, c].repeat(np.diff(bounds)) * allowed
-        np.testing.assert_allclose(row, np.pad(expected, (0, 11)), atol=1e-5)
+        np.testing.assert_allclose(row, np.pad(expected, (0, len(row) - 21)), atol=1e-5)
