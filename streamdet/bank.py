@@ -109,7 +109,10 @@ class Group:
     verifiers: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        # The compiled kernels check no index, so every shape is checked here.
+        # The compiled kernels check no index, so every layout and shape is settled here.
+        for name in ("filters", "masks", "levels", "verifiers"):
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.ascontiguousarray(values))
         count, channels = len(self.settings.partitions), self.settings.recipe.channels
         rows, cols = self.filters.shape[2:]
         expected = [

@@ -73,9 +73,7 @@ def _decode(file: Any) -> Bank:
     groups = []
     for i, settings in enumerate(manifest.groups):
         present = (n for n in _ARRAYS if f"{i}/{n}" in file)
-        groups.append(
-            Group(settings, **{n: np.ascontiguousarray(file[f"{i}/{n}"]) for n in present})
-        )
+        groups.append(Group(settings, **{n: file[f"{i}/{n}"] for n in present}))
     return Bank(
         tuple(groups),
         manifest.threshold,

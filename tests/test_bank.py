@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamdet import Bank, Detector, InputError
+from streamdet.bank import Group
 from tests import scenes
 
 OBJECTS = [("alpha", 11, 70), ("beta", 97, 22)]
@@ -19,6 +20,20 @@ def edited(bank, change):
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), "u1")
     np.savez(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
+
+
+def test_a_bank_made_by_hand_may_have_any_layout_and_an_empty_mask(bank):
+    (group,), frame = bank.groups, scenes.scene(OBJECTS)
+    arrays = [
+        np.asfortranarray(a) for a in (group.filters, group.masks, group.levels, group.verifiers)
+    ]
+    labels = np.array([partition.label for partition in group.settings.partitions])
+    for label in ("alpha", "beta"):
+        masks = arrays[1].copy("F")
+        masks[labels != label] = False
+        made = Group(group.settings, arrays[0], masks, *arrays[2:])
+        found = Detector(Bank((made,), bank.threshold)).detect(frame)
+        assert [d.label for d in found] == [label]
 
 
 def test_a_saved_bank_detects_the_same(bank, bank_path):

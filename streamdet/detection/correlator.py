@@ -188,6 +188,8 @@ def _load(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None:
         for part in range(2):
             top, left = pairs[n, part, 0], pairs[n, part, 1]
             rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
+            if min(rows, cols) < 1:
+                continue
             level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
             for k in range(channels):
                 for r in range(rows):

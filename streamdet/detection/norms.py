@@ -29,7 +29,7 @@ def mask_corners(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for count in (1, 2, 4, 8, 16):
         runs = np.array_split(masks, min(count, len(masks)))
         means = [_blocky(run.mean(axis=0), side) for run in runs]
-        shared = [mean > 0.3 * mean.max() for mean in means]
+        shared = [mean >= 0.3 * mean.max() for mean in means]  # never empty
         agreement = min(
             (np.minimum(run, mask).sum((1, 2)) / np.maximum(run, mask).sum((1, 2)).clip(1)).min()
             for run, mask in zip(runs, shared, strict=True)

@@ -21,9 +21,8 @@ _WIDEST = 5  # positions from a screen peak that the shortlist may look
 class Candidates(NamedTuple):
     corners: np.ndarray  # (n, 2): the row and column of the window's first cell
     scores: np.ndarray  # (n, 2): at the screen, and the best at the shortlist
-    shortlists: (
-        np.ndarray
-    )  # (n, length, 4): a filter, the step in cells to its coarse peak, its score
+    # (n, length, 4): a filter, the step in cells to its coarse peak, and its score; then rows of -1
+    shortlists: np.ndarray
 
 
 def coarsen(filters: np.ndarray, reduce: int) -> np.ndarray:

@@ -14,8 +14,8 @@ from streamdet.detection.screen import Candidates, Screen
 from streamdet.detection.verify import by_cell, fuse, verify
 
 STAGES = ("features", "screen", "refine", "verify", "decide")
-# The logits about the threshold that make a close call. Where a shortlist leaves out most filters,
-# the right one may be among those, and the wrong ones score further below.
+# The logits about the threshold that make a close call. Where a candidate's list holds under a
+# quarter of the filters, the right one may be among the rest, and wrong ones score further below.
 _BELOW, _FAR_BELOW, _ABOVE = 2.5, 4.0, 1.5
 _LEAP = 3  # cells, for the first step of a second look
 _NEIGHBOURS = 64  # earlier close calls that one is compared with

@@ -143,7 +143,7 @@ def _build(
                 workshop.survey(each.with_settings(decision=calibration.decision), fold, before)
                 for each in (group, finished)
             )
-            # A fixed camera's few false alarms differ from one fit to the next, so the finished
+            # One scene's few false alarms differ from one fit to the next, so the finished
             # group's own must count too, though it has met this ground.
             surveys += [held_out, own.clutter_alone("finished")]
         scored = Scored(Evidence.pooled(surveys))
@@ -156,8 +156,9 @@ def _build(
         )
 
     tell("choosing the screen", 0.9)
+    distinct = range(FOLDS if family.can_hold_out else 1)
     screening = choose_screening(
-        [folds[fold][0].with_settings(decision=calibration.decision) for fold in range(FOLDS)],
+        [folds[fold][0].with_settings(decision=calibration.decision) for fold in distinct],
         calibration.level,
         lambda fold: make_probes(family, workshop.tiles, fold, turned=True, plenty=True),
         [tile for tile in workshop.tiles if tile.free_area],

@@ -1,4 +1,4 @@
-"""Chooses the cheapest screen that finds what a search with no shortcuts finds."""
+"""Chooses the cheapest screen that finds what a thorough search finds."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamdet.bank import Group, Screening
 from streamdet.detection.correlator import principal_axes
+from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.screen import Screen, coarsen
 from streamdet.training.cost import frame_cost_ns
 from streamdet.training.families import spread
@@ -58,7 +59,8 @@ def _trials(
     """Of as many folds as it takes. Telling a loss of 0.5% from one of 1% needs many targets."""
     settings = groups[0].settings
     searched = len(settings.partitions) * len(settings.angles) * len(settings.scales)
-    room, trials = int(np.clip(2e5 / searched, 30, _MOST_TRIALS)), []
+    affordable = 4e8 / searched / max(groups[0].filters[0].size, 2000)
+    room, trials = int(np.clip(affordable, 30, _MOST_TRIALS)), []
     for fold, group in enumerate(groups):
         targets = probes(fold) if room else []
         if chosen := [targets[i] for i in spread(np.arange(len(targets)), room)]:
@@ -78,10 +80,22 @@ def _finds(trials: list[Trials], screening: Screening) -> list[np.void] | None:
     return kept
 
 
+def _worst_phase(screen: Screen, turned: TurnedFilters, reduce: int) -> np.ndarray:
+    """The least that a filter's own image scores off the grid: at the screen, the shortlist."""
+    allowed, rim, least = np.ones(len(turned.filters), np.bool_), 2 * reduce, np.ones(2)
+    for k in spread(np.arange(len(allowed)), 7):
+        for top, left in np.ndindex(reduce, reduce):
+            planes = np.pad(turned.filters[k], ((0, 0), (rim + top, rim), (rim + left, rim)))
+            found = screen.candidates(planes, 0, 4, allowed)
+            least = np.minimum(least, found.scores.max(axis=0) if found else 0)
+    return least
+
+
 def _with_margins(trials: list[Trials], screening: Screening) -> Screening | None:
     """None if it loses targets."""
     # Whatever the probes show, the view that the basis holds worst must get through.
-    held = Screen(trials[0].turned, screening).correlator.least_held
+    screen = Screen(trials[0].turned, screening)
+    held = screen.correlator.least_held
     if held < _LEAST_MARGIN or not (kept := _finds(trials, screening.model_copy(update=_LOOSE))):
         return None
     # Only a target near the floor can be lost to a margin.
@@ -91,6 +105,12 @@ def _with_margins(trials: list[Trials], screening: Screening) -> Screening | Non
         ratios = weak[f"{stage}_score"] / weak["score"]
         margins[f"{stage}_margin"] = min(_SAFETY * float(np.percentile(ratios, 3)), most)
     margins["screen_margin"] = min(margins["screen_margin"], 1.2 * held)
+    if all(partition.examples == 1 for partition in trials[0].group.settings.partitions):
+        # The probes are blurred copies. A sharp one loses more between two coarse positions.
+        sharp = _SAFETY * _worst_phase(screen, trials[0].turned, screening.reduce)
+        margins = {
+            key: min(m, float(s)) for (key, m), s in zip(margins.items(), sharp, strict=True)
+        }
     for share in (1, 0.93):
         found = screening.model_copy(update={key: share * m for key, m in margins.items()})
         if share * min(margins.values()) >= _LEAST_MARGIN and _finds(trials, found):
@@ -139,6 +159,6 @@ def choose_screening(
                 previous = price
                 if price < least:
                     best, least = found, price
-        if least == before < math.inf:  # finer screens only cost more from here
+        if least > 0.9 * before:  # finer screens only cost more from here
             break
     return best

@@ -119,6 +119,13 @@ def test_one_template_is_found_at_any_angle_and_scale(features):
         assert found.correntropy is None
 
 
+@pytest.mark.parametrize("label", ["alpha", "theta"])
+def test_one_sharp_example_is_found_wherever_it_falls_on_the_screens_grid(label):
+    detector = Detector(train(scenes.examples((label,), 1), **QUICK))
+    for seed, (right, down) in enumerate(np.ndindex(8, 8)):
+        assert len(detector.detect(scenes.scene([(label, 48 + right, 48 + down)], seed=seed))) == 1
+
+
 def test_long_parts_lying_side_by_side_at_a_slant_are_each_found():
     rod = cv2.resize(picture("rod"), (90, 16), interpolation=2)
     frame = ground()
