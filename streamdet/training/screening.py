@@ -25,6 +25,7 @@ _MOST_TRIALS = 1600
 _LEAST_CELLS = 5  # a side of a coarse filter
 _LEAST_MARGIN = 0.4  # a screen that sees less of a target than this is too blind to trust
 _LOOSE: dict[str, Any] = {"screen_margin": _LEAST_MARGIN, "shortlist_margin": _LEAST_MARGIN}
+_WORTH_FINER = 1.15  # a finer screen loses less than the trials can show, so it may cost this much
 _MOST_LOST = 0.005  # of the targets that the thorough search accepts
 # Unknown objects and false alarms are less like the filters than any probe, and must agree too.
 _MOST_MARGIN = {"screen": 0.88, "shortlist": 0.92}
@@ -149,16 +150,17 @@ def choose_screening(
         return frame_cost_ns(group, turned, screening, tiles, frame_shape)
 
     for reduce in _reductions(group, 0.15):
-        before, previous = least, math.inf
+        before, limit = least, _WORTH_FINER * least
+        previous = math.inf
         for option in _options(trials, reduce):
-            if cost(option, []) > least:
+            if cost(option, []) > limit:
                 break
             if found := _with_margins(trials, option):
                 if (price := cost(found, grounds)) > previous:
                     break
                 previous = price
-                if price < least:
-                    best, least = found, price
+                if price < limit:
+                    best, least, limit = found, price, price
         if least > 0.9 * before:  # finer screens only cost more from here
             break
     return best
