@@ -15,6 +15,7 @@ from streamdet.training.scenery import MADE_UP, Tile
 _LEAST, _MOST = 40, 700  # probes in a fold
 # A fold with few targets uses each up to this many times, to reach this many probes.
 _REPEATS, _ENOUGH, _PLENTY = 5, 100, 4
+_MOST_VALUES = 2**25  # in all their pixels, past which no more repeats are made
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,8 @@ def make_probes(
         targets = np.arange(family.targets)
     if len(targets):
         wanted = min(_REPEATS * len(targets), _ENOUGH) * (_PLENTY if plenty else 1)
+        side = 2.2 * family.size * (family.scales[1] if family.scales else 1) / family.unit
+        wanted = min(wanted, int(_MOST_VALUES / side**2 / (3 if family.is_colour else 1)))
         count = np.clip(max(len(targets), wanted), _LEAST, _MOST)
         targets = np.resize(spread(targets, _MOST), count)
     grounds = [tile for tile in tiles if not tile.boxes] or [t for t in tiles if t.free_area]
