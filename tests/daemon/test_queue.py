@@ -91,7 +91,7 @@ def test_a_stuck_frame_holds_up_its_own_stream_alone():
     while job := rig.take():
         rig.finish(job)
     assert [result["source"] for result in rig.results] == ["b"] * 50
-    assert rig.queue.in_flight == 4
+    assert rig.queue.in_flight == 8
     rig.finish(stuck)
     assert [result["seq"] for result in rig.results[50:]] == [0, 1, 2, 3]
 
