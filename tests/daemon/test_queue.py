@@ -93,7 +93,7 @@ def test_a_stuck_frame_holds_up_its_own_stream_alone():
     assert [result["source"] for result in rig.results] == ["b"] * 50
     assert rig.queue.in_flight == 8
     rig.finish(stuck)
-    assert [result["seq"] for result in rig.results[50:]] == [0, 1, 2, 3]
+    assert [result["seq"] for result in rig.results[50:]] == list(range(8))
 
 
 def test_block_pauses_the_reader_and_calls_it_back():
