@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from streamdet.errors import InputError
 
 FeatureKind = Literal["intensity", "root", "log", "contrast", "gradient", "colour"]
+GROUP_ARRAYS = ("filters", "masks", "levels", "verifiers")
 ORIENTATIONS = 6  # gradient channels, 30° apart
 MAX_WINDOW = 512  # cells a side; training coarsens the cells of larger objects long before this
 MAX_FILTER_VALUES = 2**28  # over all angles: a gibibyte of float32
@@ -110,7 +111,7 @@ class Group:
 
     def __post_init__(self) -> None:
         # The compiled kernels check no index, so every layout and shape is settled here.
-        for name in ("filters", "masks", "levels", "verifiers"):
+        for name in GROUP_ARRAYS:
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.ascontiguousarray(values))
         count, channels = len(self.settings.partitions), self.settings.recipe.channels

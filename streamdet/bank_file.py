@@ -10,13 +10,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from streamdet.bank import Bank, Group, GroupSettings
+from streamdet.bank import GROUP_ARRAYS, Bank, Group, GroupSettings
 from streamdet.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2**31
 MAX_MANIFEST_BYTES = 2**24
-_ARRAYS = ("filters", "masks", "levels", "verifiers")
 
 
 class _Manifest(BaseModel):
@@ -39,7 +38,7 @@ def encode(bank: Bank) -> bytes:
     )
     arrays: dict[str, Any] = {"manifest": np.frombuffer(manifest.model_dump_json().encode(), "u1")}
     for i, group in enumerate(bank.groups):
-        arrays |= {f"{i}/{n}": a for n in _ARRAYS if (a := getattr(group, n)) is not None}
+        arrays |= {f"{i}/{n}": a for n in GROUP_ARRAYS if (a := getattr(group, n)) is not None}
     buffer = BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()
@@ -72,7 +71,7 @@ def _decode(file: Any) -> Bank:
     manifest = _Manifest.model_validate(fields)
     groups = []
     for i, settings in enumerate(manifest.groups):
-        present = (n for n in _ARRAYS if f"{i}/{n}" in file)
+        present = (n for n in GROUP_ARRAYS if f"{i}/{n}" in file)
         groups.append(Group(settings, **{n: file[f"{i}/{n}"] for n in present}))
     return Bank(
         tuple(groups),

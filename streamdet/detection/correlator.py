@@ -54,13 +54,10 @@ class Correlator:
             self._bound = _bounding_weights(mixing)
             filters = basis.reshape(rank, *filters.shape[1:])
         self._filters = filters
-        side = max(filters.shape[2:])
-        self._sizes = [size for size in TILE_SIZES if size >= 1.3 * side][:2]
         self._spectra: dict[int, np.ndarray] = {}
-        self._schedule = lru_cache(256)(self._make_schedule)
 
     def warm_up(self) -> None:
-        for size in self._sizes:
+        for size in _tile_sizes(self._filters.shape):
             # Tiles large enough to need slow planning go one at a time, or as a whole basis.
             spectra = self._spectra_for(size)
             inverse = transform(size, 1 if self._mixing is None else len(spectra), False)
@@ -68,16 +65,7 @@ class Correlator:
 
     def tiling(self, rows: int, cols: int) -> tuple[float, int]:
         """The cheapest tile size for that many positions, after its cost in pixel transforms."""
-        count, channels, height, width = self._filters.shape
-        costs = []
-        for size in self._sizes:
-            tiles = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
-            # Large tiles leave the cache; small ones cost more calls.
-            pixels = size * size * (1 if size <= 64 else 1.25 if size == 128 else 1.8)
-            work = pixels * (channels + count * (0.7 + 0.3 * channels))
-            work += 1000 if self._mixing is None else 5000
-            costs.append((math.ceil(tiles / 2) * work, size))
-        return min(costs)
+        return _tiling(self._filters.shape, self._mixing is not None, rows, cols)
 
     def best_scores(self, planes: np.ndarray, gains: np.ndarray, floor: float) -> np.ndarray:
         """Return max over filters of gain × correlation, at every position where a filter fits.
@@ -86,7 +74,7 @@ class Correlator:
         below zero may come back as zero.
         """
         _, rows, cols = gains.shape
-        size, batches = self._schedule(rows, cols)
+        size, batches = _schedule(self._filters.shape, self._mixing is not None, rows, cols)
         spectra = self._spectra_for(size)
         down, across = size - self._filters.shape[2] + 1, size - self._filters.shape[3] + 1
         scores = np.zeros((rows, cols), np.float32)
@@ -108,22 +96,6 @@ class Correlator:
                 _keep_best(highest, pairs, across, gain, scores)
         return scores
 
-    def _make_schedule(self, rows: int, cols: int) -> tuple[int, list[np.ndarray]]:
-        """The tile size, and the batches of pairs of tiles."""
-        size = self.tiling(rows, cols)[1]
-        down, across = (size - side + 1 for side in self._filters.shape[2:])
-        corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
-        corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
-        pairs = np.array(corners).reshape(-1, 2, 2)
-        # A batch reads each filter's spectrum once, and takes the GIL only a few times.
-        fit = _tiles_in_cache(size) // self._filters.shape[1]
-        if self._mixing is not None:
-            fit = _tiles_in_cache(size) // max(self._filters.shape[:2])
-        elif self._spectra_for(size).nbytes < _SHARED_CACHE_BYTES:
-            fit //= 2  # leaves room for the responses
-        together = max(1, fit)
-        return size, [pairs[i : i + together] for i in range(0, len(pairs), together)]
-
     def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:
             count, channels, rows, cols = self._filters.shape
@@ -139,8 +111,48 @@ class Correlator:
         return self._spectra[size]
 
 
+def _tile_sizes(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in TILE_SIZES if size >= 1.3 * max(shape[2:])][:2]
+
+
+def _tile_bytes(size: int) -> int:
+    return 8 * size * (size + ROW_PADDING)
+
+
 def _tiles_in_cache(size: int) -> int:
-    return _CACHE_BYTES // (8 * size * (size + ROW_PADDING))
+    return _CACHE_BYTES // _tile_bytes(size)
+
+
+def _tiling(shape: tuple[int, ...], mixed: bool, rows: int, cols: int) -> tuple[float, int]:
+    count, channels, height, width = shape
+    costs = []
+    for size in _tile_sizes(shape):
+        tiles = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
+        # Large tiles leave the cache; small ones cost more calls.
+        pixels = size * size * (1 if size <= 64 else 1.25 if size == 128 else 1.8)
+        work = pixels * (channels + count * (0.7 + 0.3 * channels))
+        work += 5000 if mixed else 1000
+        costs.append((math.ceil(tiles / 2) * work, size))
+    return min(costs)
+
+
+@lru_cache(256)
+def _schedule(
+    shape: tuple[int, ...], mixed: bool, rows: int, cols: int
+) -> tuple[int, list[np.ndarray]]:
+    """The tile size, and the batches of pairs of tiles, for filters of that `shape`."""
+    count, channels, height, width = shape
+    size = _tiling(shape, mixed, rows, cols)[1]
+    down, across = size - height + 1, size - width + 1
+    corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
+    corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
+    pairs = np.array(corners).reshape(-1, 2, 2)
+    # A batch reads each filter's spectrum once, and takes the GIL only a few times.
+    fit = _tiles_in_cache(size) // (max(count, channels) if mixed else channels)
+    if not mixed and count * channels * _tile_bytes(size) < _SHARED_CACHE_BYTES:
+        fit //= 2  # leaves room for the responses
+    together = max(1, fit)
+    return size, [pairs[i : i + together] for i in range(0, len(pairs), together)]
 
 
 def _responses(forward: Transform, spectra: np.ndarray, cols: int) -> np.ndarray:

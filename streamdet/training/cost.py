@@ -12,7 +12,7 @@ from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.screen import Screen
 from streamdet.training.scenery import Tile
 
-_LANES = 16  # filters that the shortlist scores together
+_LANES = 16  # filters that the shortlist scores together; fixed, so that machines choose alike
 _PER_PIXEL = {
     "intensity": 0.3,
     "root": 0.5,
