@@ -13,7 +13,7 @@ import psutil
 import zmq
 
 from benchmarks.daemon_common import LOSSLESS, arguments, resident_mb, running
-from streamdet.daemon.settings import usable_cores
+from streamdet.cores import usable_cores
 from streamdet.wire.native import encode_frame
 from tests.daemon.harness import receive
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
+from streamdet.cores import usable_cores
 from streamdet.daemon.processing import Recipe
-from streamdet.daemon.settings import usable_cores
 from streamdet.demo.training import train_on_simulator
 from streamdet.detection.tracks import Tracker
 from streamdet.offline.batch import Batch, search_files

@@ -175,7 +175,7 @@ class Bank:
 
     def save(self, path: str | Path) -> None:
         """Write the file atomically: a reader sees the old bank or the new one, never a part."""
-        from streamdet.bank_file import write_atomically
+        from streamdet.saving import write_atomically
 
         write_atomically(Path(path), self.to_bytes())
 

@@ -1,8 +1,6 @@
 """The bank file: one `.npz` with a JSON manifest. docs/bank-format.md describes it."""
 
 import json
-import os
-import uuid
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -80,18 +78,3 @@ def _decode(file: Any) -> Bank:
         manifest.frame_shape,
         manifest.report,
     )
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            try:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}") from error

@@ -51,7 +51,7 @@ def detect(
     from dataclasses import replace
 
     from streamdet.cluster.search import cluster_search
-    from streamdet.daemon.settings import usable_cores
+    from streamdet.cores import usable_cores
     from streamdet.media.files import first_bytes
     from streamdet.offline.batch import load_batch, search_files
     from streamdet.offline.reading import Faults, list_files

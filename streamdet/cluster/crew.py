@@ -24,9 +24,9 @@ import msgpack
 
 from streamdet.cluster.connection import connect
 from streamdet.cluster.messages import pack_recipe, recipe_key
+from streamdet.cores import usable_cores
 from streamdet.daemon.logs import Throttle, log
 from streamdet.daemon.processing import Recipe
-from streamdet.daemon.settings import usable_cores
 from streamdet.errors import InputError
 
 DEPTH = 2  # one frame in work, and the next on its way

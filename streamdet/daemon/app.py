@@ -13,7 +13,8 @@ from queue import Empty, SimpleQueue
 
 import zmq
 
-from streamdet.daemon import heap, logs
+from streamdet import heap
+from streamdet.daemon import logs
 from streamdet.daemon.config import needing_restart, recipe_for, sharing_banks
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec

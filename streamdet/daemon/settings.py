@@ -4,11 +4,9 @@ A key that names a file holds that file's content once validated, so a valid `Co
 run and every unreadable file is reported with its key.
 """
 
-import math
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -26,6 +24,7 @@ from pydantic import (
 
 from streamdet.bank import Bank
 from streamdet.cluster.connection import check_ray_address
+from streamdet.cores import usable_cores
 from streamdet.detection.tracks import TrackSettings
 from streamdet.transport import KEEPALIVE_S, RESULTS_ADDRESS, read_key
 from streamdet.wire.formats import Format
@@ -33,14 +32,6 @@ from streamdet.wire.frames import FrameLimits, check_layout, check_source
 from streamdet.wire.results import ResultFormat
 
 _HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+|\*):(\d{1,5}|\*)"
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with suppress(OSError, ValueError):  # a container's CPU limit; the file says "max" if none
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
 
 
 def _default_wisdom() -> Path:

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from streamdet.bank_file import write_atomically
 from streamdet.daemon.logs import log
 from streamdet.detection.plans import export_wisdom, import_wisdom
 from streamdet.errors import InputError
+from streamdet.saving import write_atomically
 
 
 def load_wisdom(path: Path) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from streamdet import heap
 from streamdet.bank import Bank, Screening
 from streamdet.detection.decide import suppress
 from streamdet.detection.features import Picture
@@ -32,9 +33,7 @@ class Detector:
         if threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}")
         self.bank = bank
-        # glibc gives freed memory back to the kernel beyond twice the largest block yet freed.
-        # Without this one, every frame would fault its working arrays in again, doubling its time.
-        np.empty(30 * 2**20, np.uint8)
+        heap.keep_freed_blocks()
         self._searches = [GroupSearch(g, Screening() if exhaustive else None) for g in bank.groups]
         self._pool = ThreadPoolExecutor(threads, "streamdet-region") if threads > 1 else None
         settings = [group.settings for group in bank.groups]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from streamdet.drawing.pictures import Placed, corners, draw_outline, to_display
 from streamdet.evaluation.matching import Match, MatchedFrame, Outcome
-from streamdet.evaluation.pictures import Placed, corners, draw_outline, to_display
 from streamdet.labels import Box, Example
 
 SIDE = 256  # of a close-up, in pixels

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from streamdet.bank import Bank, Group
-from streamdet.bank_file import write_atomically
-from streamdet.evaluation.lettering import lettering
-from streamdet.evaluation.pictures import to_display
+from streamdet.drawing.lettering import lettering
+from streamdet.drawing.pictures import to_display
 from streamdet.evaluation.tables import confidence
+from streamdet.saving import write_atomically
 
 _SIDE, _CAPTION, _GAP = 112, 18, 4
 _MOST_DRAWN = 720

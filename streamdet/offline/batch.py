@@ -16,8 +16,8 @@ from streamdet.daemon.config import load_config, recipe_for
 from streamdet.daemon.processing import FrameProcessor, Outcome, Recipe
 from streamdet.detection.detector import Detector
 from streamdet.detection.tracks import Tracker, TrackSettings
+from streamdet.drawing.pictures import draw_detections
 from streamdet.errors import InputError
-from streamdet.evaluation.pictures import draw_detections
 from streamdet.offline.reading import OVERLAY_SUFFIX, Faults, path_text
 from streamdet.offline.tasks import Task, in_order, read_tasks
 from streamdet.results import Detection

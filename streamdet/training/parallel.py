@@ -7,9 +7,11 @@ from functools import cache
 from itertools import chain
 from typing import TypeVar
 
+from streamdet.cores import usable_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
-_THREADS = min(os.cpu_count() or 1, 4)  # more would only wait for the GIL
+_THREADS = min(usable_cores(), 4)  # more would only wait for the GIL
 
 
 @cache

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamdet import Detection
-from streamdet.evaluation.lettering import lettering
-from streamdet.evaluation.pictures import corners, draw_detections, to_display
+from streamdet.drawing.lettering import lettering
+from streamdet.drawing.pictures import corners, draw_detections, to_display
 
 RAMP = np.tile(np.linspace(0, 1, 300), (200, 1))
 

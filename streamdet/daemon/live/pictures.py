@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from streamdet.evaluation.pictures import to_display
+from streamdet.drawing.pictures import to_display
 
 FRAME_SIDE = 1280
 CHIP_SIDE = 96

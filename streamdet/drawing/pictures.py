@@ -8,7 +8,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from streamdet.evaluation.lettering import lettering
+from streamdet.drawing.lettering import lettering
 from streamdet.results import Detection
 
 # BGR. Bright enough to carry black text, and to show on a grey frame.

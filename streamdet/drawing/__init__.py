@@ -1,0 +1,1 @@
+"""Frames, detections and text as pictures for people."""
