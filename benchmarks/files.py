@@ -9,23 +9,25 @@ import cv2
 import numpy as np
 
 from streamdet.cores import usable_cores
-from streamdet.daemon.processing import Recipe
 from streamdet.demo.training import train_on_simulator
 from streamdet.detection.tracks import Tracker
 from streamdet.offline.batch import Batch, search_files
 from streamdet.offline.reading import Faults
+from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.simulator import Simulator
+from streamdet.workers.threads import ThreadPool
 
 
 def folder_rate(frames: int) -> None:
-    batch, sensor = Batch(Recipe({"demo": train_on_simulator()})), Simulator()
+    batch, sensor = Batch(SearchSettings({"demo": train_on_simulator()})), Simulator()
     with TemporaryDirectory() as folder:
         files = [Path(folder, f"{index}.png") for index in range(frames)]
         for index, file in enumerate(files):
             cv2.imwrite(str(file), sensor.frame(index))
         for workers in sorted({1, usable_cores()}):
-            times = [time.perf_counter() for _ in search_files(batch, files, Faults(), workers)]
+            results = search_files(batch, files, Faults(), ThreadPool(workers), workers)
+            times = [time.perf_counter() for _ in results]
             steady = times[frames // 10 :]
             rate = (len(steady) - 1) / (steady[-1] - steady[0])
             print(f"640×512 PNG files, {workers} worker(s): {rate:.0f} frames/s")

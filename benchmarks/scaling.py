@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 
 from benchmarks.daemon_common import arguments, paced, running
-from tests.cluster.harness import Cluster, own_network
 from tests.daemon.harness import receive
+from tests.workers.harness import Cluster, own_network
 
 HEADROOM = 0.7  # the share of each core that the projection plans to use
 

@@ -66,7 +66,7 @@ class Simulator:
     def __init__(self, seed: int = 0, actors: list[Actor] | None = None) -> None:
         rng = np.random.default_rng([seed, 0])
         self._seed = seed
-        self._ground = _ground(rng, SHAPE)
+        self._background = _background(rng, SHAPE)
         # Each frame takes its noise from a random window of this, which is far cheaper than fresh.
         self._noise = _noise(rng, (2 * SHAPE[0], 2 * SHAPE[1]))
         self.actors = _loops(rng) if actors is None else actors
@@ -76,7 +76,7 @@ class Simulator:
         return tuple(actor.box(index) for actor in self.actors)
 
     def frame(self, index: int) -> np.ndarray:
-        scene = self._ground.copy()
+        scene = self._background.copy()
         for box in self.truth(index):
             _paint(scene, box)
         top, left = np.random.default_rng([self._seed, 1, index]).integers(SHAPE)
@@ -102,22 +102,22 @@ CROSSING_FRAMES = 100
 def training_examples(seed: int = 0, headings: int = 36) -> Iterator[Example]:
     """Pictures of each target at `headings` aspects, and of each confuser at half as many."""
     rng = np.random.default_rng([seed, 2])
-    ground, side = _ground(rng, SHAPE), 96
+    background, side = _background(rng, SHAPE), 96
     for label in (*TARGETS, *CONFUSERS):
         count = headings if label in TARGETS else headings // 2
         for step in range(count):
             top, left = rng.integers(np.subtract(SHAPE, side))
-            scene = ground[top : top + side, left : left + side].copy()
+            scene = background[top : top + side, left : left + side].copy()
             box = _box(label, (side - 1) / 2, (side - 1) / 2, 360 * step / count)
             _paint(scene, box)
             yield Example(f"{label} {step}", _expose(scene, _noise(rng, scene.shape)), (box,))
 
 
 def clutter_frames(seed: int = 0, count: int = 6) -> Iterator[np.ndarray]:
-    """Frames with no object, each of other ground than any that a Simulator shows."""
+    """Frames with no object, each of other background than any that a Simulator shows."""
     rng = np.random.default_rng([seed, 3])
     for _ in range(count):
-        yield _expose(_ground(rng, SHAPE), _noise(rng, SHAPE))
+        yield _expose(_background(rng, SHAPE), _noise(rng, SHAPE))
 
 
 def _box(label: str, x: float, y: float, heading: float) -> Box:
@@ -151,18 +151,18 @@ def _expose(scene: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return cv2.add(scene, noise, dtype=cv2.CV_8U)
 
 
-def _ground(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+def _background(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     rows, cols = shape
-    ground = np.full(shape, 105, np.float32)
+    background = np.full(shape, 105, np.float32)
     for grain, levels in ((96, 12), (24, 7), (5, 6)):
         coarse = rng.standard_normal((rows // grain + 2, cols // grain + 2), np.float32)
-        ground += levels * cv2.resize(coarse, (cols, rows), interpolation=cv2.INTER_CUBIC)
+        background += levels * cv2.resize(coarse, (cols, rows), interpolation=cv2.INTER_CUBIC)
     for _ in range(90):
         x, y, long, short, turn = rng.integers((0, 0, 4, 3, 0), (cols, rows, 13, 7, 180)).tolist()
         level = rng.uniform(50, 80) if rng.random() < 0.6 else rng.uniform(140, 190)
         for shift, grey in ((2, 60.0), (0, level)):
-            cv2.ellipse(ground, (x + shift, y + shift), (long, short), turn, 0, 360, grey, -1)
-    return cv2.GaussianBlur(ground, (0, 0), 0.9)
+            cv2.ellipse(background, (x + shift, y + shift), (long, short), turn, 0, 360, grey, -1)
+    return cv2.GaussianBlur(background, (0, 0), 0.9)
 
 
 def _sprite(label: str) -> np.ndarray:

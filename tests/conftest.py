@@ -1,33 +1,57 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
-from streamdet import train
+import streamdet
 from tests import scenes
 
+FIXTURES = Path(__file__).parent / "fixtures"
+# A test that uses one of these starts a process or trains a bank.
+SLOW_FIXTURES = {"start_daemon", "network", "sar_bank_path", "any_detector"}
+TRAINING = (
+    "tests/training/test_training",
+    "tests/training/test_commands",
+    "tests/training/test_odd_input",
+    "tests/test_real_data",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        trains = item.nodeid.startswith(TRAINING)
+        if trains or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def _copy(name, tmp_path_factory):
+    """A copy, because tests put files beside a bank."""
+    return Path(shutil.copy(FIXTURES / name, tmp_path_factory.mktemp("bank")))
+
 
 @pytest.fixture(scope="session")
-def bank():
-    """Finds the objects of `scenes.LABELS`."""
-    return train(scenes.examples())
+def bank(bank_path):
+    return streamdet.Bank.load(bank_path)
 
 
 @pytest.fixture(scope="session")
-def bank_path(bank, tmp_path_factory):
-    path = tmp_path_factory.mktemp("bank") / "shapes.npz"
-    bank.save(path)
-    return path
+def bank_path(tmp_path_factory):
+    """Finds the objects of `scenes.LABELS`. Made by `train(scenes.examples())`."""
+    return _copy("shapes.npz", tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def other_bank_path(tmp_path_factory):
-    """Finds "gamma" alone."""
-    path = tmp_path_factory.mktemp("bank") / "other.npz"
-    train(scenes.examples(["gamma"])).save(path)
-    return path
+    """Finds "gamma" alone. Made by `train(scenes.examples(["gamma"]))`."""
+    return _copy("other.npz", tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def sar_bank_path(tmp_path_factory):
     """The ten MSTAR vehicles, trained with no options. Its tests need `scenes.needs_data`."""
     path = tmp_path_factory.mktemp("bank") / "vehicles.npz"
-    train(scenes.DATA / "mstar" / "train.csv", clutter=scenes.DATA / "sar-clutter").save(path)
+    streamdet.train(scenes.DATA / "mstar" / "train.csv", clutter=scenes.DATA / "sar-clutter").save(
+        path
+    )
     return path

@@ -26,6 +26,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
 
 
+@pytest.mark.slow
 def test_every_option_of_train_is_documented():
     command = [sys.executable, "-m", "streamdet", "train", "--help"]
     options = re.findall(

@@ -104,7 +104,7 @@ groups:
           sum without (source) (rate(streamdet_frames_dropped_total{reason=~"error|worker_lost"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Input {{ $labels.input }} lost sound frames ({{ $labels.reason }}).
+          summary: Input {{ $labels.input }} lost valid frames ({{ $labels.reason }}).
 
   - name: streamdet-peers
     rules:

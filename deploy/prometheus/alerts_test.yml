@@ -145,7 +145,7 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, input: yard, reason: error}
-            exp_annotations: {summary: Input yard lost sound frames (error).}
+            exp_annotations: {summary: Input yard lost valid frames (error).}
       - {alertname: StreamdetFramesFailed, eval_time: 28m}
 
   - name: consumers and senders

@@ -8,7 +8,7 @@ import typer
 
 def check(config: Annotated[Path, typer.Argument(help="The config file.")]) -> None:
     """Validate a config, with its banks, masks and keys, without opening a socket."""
-    from streamdet.daemon.config import load_config
+    from streamdet.config.loading import load_config
 
     loaded = load_config(config)
     typer.echo(f"{config}: valid")

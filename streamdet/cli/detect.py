@@ -47,15 +47,16 @@ def detect(
     # The workers are the parallelism.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-    from contextlib import nullcontext
+    from contextlib import closing
     from dataclasses import replace
 
-    from streamdet.cluster.search import cluster_search
     from streamdet.cores import usable_cores
     from streamdet.media.files import first_bytes
     from streamdet.offline.batch import load_batch, search_files
     from streamdet.offline.reading import Faults, list_files
     from streamdet.wire.results import result_json
+    from streamdet.workers.ray.pool import RayPool
+    from streamdet.workers.threads import ThreadPool
 
     has_bank = not config or paths[0].suffix == ".npz" or first_bytes(paths[0]).startswith(b"PK")
     bank, inputs = (paths[0], paths[1:]) if has_bank else (None, paths)
@@ -66,14 +67,17 @@ def detect(
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence must be from 0 to 1, not {min_confidence}")
 
-    batch = replace(load_batch(bank, config, input), best=best, exhaustive=exhaustive)
+    batch = load_batch(bank, config, input)
+    settings = replace(batch.settings, best=best, exhaustive=exhaustive)
     if min_confidence is not None:
-        batch = replace(batch, recipe=replace(batch.recipe, min_confidence=min_confidence))
+        settings = replace(settings, min_confidence=min_confidence)
+    batch = replace(batch, settings=settings)
     faults = Faults()
     files = list_files(inputs, faults)
     threads = workers if workers and not ray else usable_cores()
     stdout = sys.stdout  # joining a cluster points `sys.stdout` at standard error
-    with cluster_search(ray, workers, batch) if ray else nullcontext() as search:
-        for result in search_files(batch, files, faults, threads, overlay, search):
+    pool = RayPool(ray, workers) if ray else ThreadPool(threads, warm_up=False)
+    with closing(search_files(batch, files, faults, pool, threads, overlay)) as results:
+        for result in results:
             print_line(result_json(result), stdout)
     faults.check()

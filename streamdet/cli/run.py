@@ -1,8 +1,5 @@
 """`streamdet run`: the daemon."""
 
-import os
-import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,37 +42,29 @@ def run(
     if config is not None and any([bank, connect, bind, socket, format, output, http, workers]):
         raise InputError(f"options cannot be mixed with a config file; set them in {config}")
 
-    from streamdet.daemon.signals import catch_signals
-
-    signals = catch_signals()
-    # The workers are the parallelism. A BLAS thread pool under each would only fight them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-    from streamdet.daemon.app import Daemon
-    from streamdet.daemon.config import load_config, parse_config
-    from streamdet.transport import FRAMES_ADDRESS
+    from streamdet.daemon.main import serve
 
     if config is not None:
-        load = partial(load_config, config)
-    else:
-        entry = _given(
-            name="camera",
-            connect=connect or (None if bind else FRAMES_ADDRESS),
-            bind=bind,
-            socket=socket or ("router" if bind and format == "imagezmq" else None),
-            format=format,
-        )
-        table = _given(
+        serve(config)
+
+    from streamdet.transport import FRAMES_ADDRESS
+
+    entry = _given(
+        name="camera",
+        connect=connect or (None if bind else FRAMES_ADDRESS),
+        bind=bind,
+        socket=socket or ("router" if bind and format == "imagezmq" else None),
+        format=format,
+    )
+    serve(
+        _given(
             workers=workers,
             banks=_banks(bank or []),
             inputs=[entry],
             output=_given(bind=output),
             http=_given(listen=http),
         )
-        load = partial(parse_config, table, Path.cwd(), "the options")
-    status = Daemon(load).run(signals)
-    sys.stderr.flush()
-    os._exit(status)  # an ordinary exit can hang on, or crash under, a worker that is stuck in C
+    )
 
 
 def _given(**values: Any) -> dict[str, Any]:

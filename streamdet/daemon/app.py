@@ -13,25 +13,26 @@ from queue import Empty, SimpleQueue
 
 import zmq
 
-from streamdet import heap
-from streamdet.daemon import logs
-from streamdet.daemon.config import needing_restart, recipe_for, sharing_banks
+from streamdet import heap, logs
+from streamdet.config.loading import needing_restart, search_settings, sharing_banks
+from streamdet.config.schema import Config
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
 from streamdet.daemon.live.page import LivePage
-from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import Metrics, Status
 from streamdet.daemon.publisher import Publisher
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.receiver import Receiver
-from streamdet.daemon.settings import Config
 from streamdet.daemon.streams import Setup
 from streamdet.daemon.systemd import Notifier
 from streamdet.daemon.wisdom import load_wisdom, save_wisdom
-from streamdet.daemon.workers import make_pool
 from streamdet.detection.tracks import Tracker
 from streamdet.errors import InputError
+from streamdet.logs import log
 from streamdet.wire.formats import Parser
+from streamdet.workers.protocol import WorkerPool
+from streamdet.workers.ray.pool import RayPool
+from streamdet.workers.threads import ThreadPool
 
 TICK_S = 0.05
 
@@ -46,8 +47,8 @@ class Daemon:
         logs.configure(self.config.log.format, self.config.log.level)
         self.status = Status()
         self.queue = FrameQueue()
-        self.pool = make_pool(self.config)
-        self.publisher = Publisher(self.queue)
+        self.pool = _make_pool(self.config)
+        self.publisher = Publisher(self.queue, self.pool.stages)
         self._gate = Gatekeeper(zmq.Context())
         self.receiver = Receiver(self._gate, self.queue)
         self.metrics = Metrics(self.status, self.receiver, self.queue, self.pool, self.publisher)
@@ -155,20 +156,18 @@ class Daemon:
 
     def _prepare(self, config: Config) -> dict[str, Setup]:
         """Do everything slow that a config needs, without touching what is running."""
-        recipes = {entry.name: recipe_for(config, entry.name) for entry in config.inputs}
-        prepared = self.pool.prepare(recipes)
+        settings = {entry.name: search_settings(config, entry.name) for entry in config.inputs}
+        prepared = self.pool.prepare(settings)
         save_wisdom(config.wisdom)
-        # Both import libraries on first use, which would make the frames behind that one stale.
+        # It imports a library on first use, which would hold up the frames behind that one.
         if any(entry.tracking for entry in config.inputs):
             Tracker()
-        import streamdet.media.images  # noqa: F401
-
         return {
             entry.name: Setup(
                 entry,
                 config.limits,
                 Parser(entry.format, entry.name, config.limits.frame, entry.dtype, entry.shape),
-                recipes[entry.name],
+                settings[entry.name],
                 prepared[entry.name],
             )
             for entry in config.inputs
@@ -213,7 +212,7 @@ class Daemon:
         left_s = deadline - time.monotonic()
         # One stalled subscriber must not hold up every restart. A `push` consumer is owed more.
         self.publisher.close(min(left_s, 1) if self.config.output.socket == "pub" else left_s)
-        self.pool.stop()
+        self.pool.stop(0.2)
         self._log_totals()
         self.http.stop()
         # Ending the context is what sends the last results. It waits for every socket to close,
@@ -231,6 +230,13 @@ class Daemon:
                 totals.update(received=stream.received, processed=stream.processed, dropped=dropped)
         summary = ", ".join(f"{count:,} {name}" for name, count in totals.items())
         log.info("stopped: frames %s", summary, extra={"fields": totals})
+
+
+def _make_pool(config: Config) -> WorkerPool:
+    if config.cluster:
+        given = "workers" in config.model_fields_set
+        return RayPool(config.cluster.ray, config.workers if given else None)
+    return ThreadPool(config.workers)
 
 
 def _next_signal(signals: "SimpleQueue[int]") -> int | None:

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl
 
-from streamdet.daemon.logs import Throttle, log
 from streamdet.errors import InputError
+from streamdet.logs import Throttle, log
 
 MAX_CONNECTIONS = 64  # each has a thread
 TIMEOUT_S = 10

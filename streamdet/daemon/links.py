@@ -11,9 +11,9 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
-from streamdet.daemon.logs import Throttle
-from streamdet.daemon.settings import InputConfig, LimitsConfig, OutputConfig, SocketConfig
+from streamdet.config.schema import InputConfig, LimitsConfig, OutputConfig, SocketConfig
 from streamdet.errors import InputError
+from streamdet.logs import Throttle
 from streamdet.transport import Keys, attach, new_socket
 
 # Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at

@@ -26,7 +26,7 @@ from streamdet.daemon.publisher import Publisher
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.receiver import Receiver
 from streamdet.daemon.streams import BUCKETS_S, Histogram, Input
-from streamdet.daemon.workers import WorkerPool
+from streamdet.workers.protocol import WorkerPool
 
 _BOUNDS = [*map(floatToGoString, BUCKETS_S), "+Inf"]
 Rows = Iterable[tuple[Iterable[str], float]]  # label values, and the number
@@ -111,7 +111,7 @@ class Metrics(Collector):
         yield _gauge("queue_length", "Frames waiting for a worker.", "input", rows)
         rows = [([input.name], input.waiting_bytes) for input in inputs]
         yield _gauge("queue_bytes", "Memory held by waiting frames.", "input", rows)
-        banks = {entry for input in inputs for entry in input.setup.recipe.hashes.items()}
+        banks = {entry for input in inputs for entry in input.setup.settings.hashes.items()}
         yield _gauge("bank_info", "The banks in use.", "bank hash", [(b, 1) for b in sorted(banks)])
 
     def _daemon_metrics(self) -> Iterator[Metric]:
@@ -161,7 +161,7 @@ def _frame_metrics(inputs: list[Input]) -> Iterator[Metric]:
         ]
         yield _counter(f"frames_{attribute}", text, "input source reason", rows)
     zeros = {
-        input.name: {label: 0 for b in input.setup.recipe.banks.values() for label in b.labels}
+        input.name: {label: 0 for b in input.setup.settings.banks.values() for label in b.labels}
         for input in inputs
     }
     rows = [
@@ -182,6 +182,6 @@ def _source_metrics(inputs: list[Input]) -> Iterator[Metric]:
         for stream in list(input.streams.values()) or [input.unnamed]:
             seen.append(((input.name, stream.source), stream.last_frame_unix_s))
             expected.append(((input.name, stream.source), stream.source in wanted))
-    text = "When the last sound frame came; 0 if none has."
+    text = "When the last valid frame came; 0 if none has."
     yield _gauge("last_frame_timestamp_seconds", text, "input source", seen)
     yield _gauge("source_expected", "1 if the config names the source.", "input source", expected)

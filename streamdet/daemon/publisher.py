@@ -12,40 +12,39 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from streamdet.daemon.links import Link
-from streamdet.daemon.logs import Throttle
-from streamdet.daemon.processing import Outcome, Recipe
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.streams import Histogram, Job, Stream
 from streamdet.detection.detector import STAGES
-from streamdet.detection.tracks import Tracker
+from streamdet.logs import Throttle
+from streamdet.processing.processor import Findings
+from streamdet.processing.settings import SearchSettings
 from streamdet.wire.frames import BadFrame, Frame
-from streamdet.wire.results import Result, ResultFormat, build_result, encode_result
-
-# A frame that has taken down this many workers would take down the rest.
-MAX_ATTEMPTS = 3
+from streamdet.wire.results import Result, ResultFormat, encode_result
+from streamdet.workers.protocol import MAX_ATTEMPTS
 
 # Called on the hot path, under the publisher's lock: keep the references and return. Change
-# nothing. `recipe.pixels(frame)` gives the picture later, on the watcher's own thread.
-Watcher = Callable[[Result, Frame, Recipe], None]
+# nothing. `settings.pixels(frame)` gives the picture later, on the watcher's own thread.
+Watcher = Callable[[Result, Frame, SearchSettings], None]
 
 
 class Publisher:
-    def __init__(self, queue: FrameQueue) -> None:
+    def __init__(self, queue: FrameQueue, pool_stages: tuple[str, ...] = ()) -> None:
         self.run_id = uuid.uuid4().hex
         self.link: Link | None = None
         self.format: ResultFormat = "msgpack"
         self.watchers: tuple[Watcher, ...] = ()  # replace the tuple to add or remove one
-        self.stages = defaultdict(Histogram, {s: Histogram() for s in ("queue", "decode", *STAGES)})
+        stages = ("queue", "decode", *STAGES, *pool_stages)
+        self.stages = defaultdict(Histogram, {stage: Histogram() for stage in stages})
         self._queue = queue
         self._lock = threading.Lock()
         self._stalled: dict[Stream, None] = {}  # in the order in which they found the output full
         self._throttle = Throttle()
         self._closed = False
 
-    def finish(self, job: Job, outcome: Outcome) -> None:
+    def finish(self, job: Job, findings: Findings) -> None:
         """Publish a frame's result, as soon as those before it in its stream are out."""
         with self._lock:
-            job.outcome = outcome
+            job.findings = findings
             self._settle(job)
 
     def fail(self, job: Job, error: Exception) -> None:
@@ -82,7 +81,7 @@ class Publisher:
         with self._lock:
             self._closed = True
             for job in self._queue.close():
-                if job.outcome is not None or not job.done:
+                if job.findings is not None or not job.done:
                     job.stream.count_drop("shutdown")
             if self.link:
                 self.link.close(linger_s)
@@ -103,7 +102,7 @@ class Publisher:
     def _flush(self, stream: Stream) -> None:
         while stream.started and (job := stream.started[0]).done:
             try:
-                if job.outcome is not None and not self._publish(job, job.outcome):
+                if job.findings is not None and not self._publish(job, job.findings):
                     self._stalled[stream] = None
                     self._throttle.warn("full", lambda: "output: no consumer is taking results")
                     return
@@ -111,63 +110,41 @@ class Publisher:
                 stream.drop("error", repr(error), error)
             self._queue.release(job)
 
-    def _publish(self, job: Job, outcome: Outcome) -> bool:
+    def _publish(self, job: Job, findings: Findings) -> bool:
         """Returns False if the socket is full, which only `push` ever is."""
         stream = job.stream
-        result = job.result = job.result or self._build(job, outcome)
+        result = job.result = job.result or self._build(job, findings)
         result["result_seq"] = stream.topic.published
         result["latency_s"] = time.monotonic() - job.received_at
         if not (self.link and self.link.send(encode_result(result, self.format))):
             return False
         stream.topic.published += 1
         stream.last_number = job.number
-        self._count(job, outcome, result["latency_s"])
+        self._count(job, findings, result["latency_s"])
         for watcher in self.watchers:
             with suppress(Exception):  # the frame is out and counted, whatever an onlooker does
-                watcher(result, job.frame, job.setup.recipe)
+                watcher(result, job.frame, job.setup.settings)
         return True
 
-    def _build(self, job: Job, outcome: Outcome) -> Result:
-        stream, frame, recipe = job.stream, job.frame, job.setup.recipe
-        tracker = self._tracker(job)
-        result = build_result(
-            () if tracker else outcome.detections,
-            source=stream.source,
-            seq=job.seq,
-            banks=recipe.hashes,
-            truncated=outcome.truncated,
-            captured_ns=frame.captured_ns,
-            meta=frame.meta,
-            input=stream.input.name,
-            run_id=self.run_id,
-            dropped_before=job.number - stream.last_number - 1,
-        )
-        if tracker:
-            tracked = tracker.update(outcome.detections, job.seq)
-            result["detections"] = [entry.as_map() for entry in tracked[: recipe.max_detections]]
-            result["truncated"] |= len(tracked) > recipe.max_detections
+    def _build(self, job: Job, findings: Findings) -> Result:
+        stream, config = job.stream, job.setup.config
+        tracking = config.tracking.settings() if config.tracking else None
+        result, _ = stream.results.build(job.frame, job.seq, findings, job.setup.settings, tracking)
+        result["run_id"] = self.run_id
+        result["dropped_before"] = job.number - stream.last_number - 1
         return result
 
-    def _tracker(self, job: Job) -> Tracker | None:
-        stream, tracking = job.stream, job.setup.config.tracking
-        if tracking is None:
-            return None
-        # One tracker for the stream's whole life, so that no id is given twice.
-        stream.tracker = stream.tracker or Tracker()
-        stream.tracker.settings = tracking.settings()
-        return stream.tracker
-
-    def _count(self, job: Job, outcome: Outcome, latency_s: float) -> None:
+    def _count(self, job: Job, findings: Findings, latency_s: float) -> None:
         stream = job.stream
-        if outcome.flat:
+        if findings.flat:
             stream.suspect["flat"] += 1
-        elif outcome.fingerprint is not None and outcome.fingerprint == stream.last_fingerprint:
+        elif findings.fingerprint is not None and findings.fingerprint == stream.last_fingerprint:
             stream.suspect["repeated"] += 1
-        stream.last_fingerprint = outcome.fingerprint
-        for found in outcome.detections:
+        stream.last_fingerprint = findings.fingerprint
+        for found in findings.detections:
             stream.detections[found.label] += 1
         stream.latency.observe(latency_s)
         self.stages["queue"].observe(job.started_at - job.received_at)
-        for stage, seconds in outcome.timings.items():
+        for stage, seconds in findings.timings.items():
             self.stages[stage].observe(seconds)
         stream.processed += 1  # last, so that whoever sees it sees the rest

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
-from streamdet.daemon.logs import Throttle
-from streamdet.daemon.processing import Outcome, Recipe
-from streamdet.daemon.settings import InputConfig, LimitsConfig
-from streamdet.detection.tracks import Tracker
+from streamdet.config.schema import InputConfig, LimitsConfig
+from streamdet.logs import Throttle
+from streamdet.processing.processor import Findings
+from streamdet.processing.results import ResultBuilder
+from streamdet.processing.settings import SearchSettings
 from streamdet.wire.formats import Parser
 from streamdet.wire.frames import BadFrame, Frame
 from streamdet.wire.results import Result
@@ -49,8 +50,8 @@ class Setup:
     config: InputConfig
     limits: LimitsConfig
     parser: Parser
-    recipe: Recipe
-    prepared: Any  # what the worker pool made of the recipe
+    settings: SearchSettings
+    prepared: Any  # what the worker pool made of the settings
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -73,8 +74,12 @@ class Job:
     started_at: float = 0.0
     attempts: int = 0
     done: bool = False
-    outcome: Outcome | None = None  # stays None if the frame was dropped
+    findings: Findings | None = None  # stays None if the frame was dropped
     result: Result | None = None
+
+    @property
+    def prepared(self) -> Any:
+        return self.setup.prepared
 
     @property
     def seq(self) -> int:
@@ -106,7 +111,7 @@ class Stream:
         self.suspect = dict.fromkeys(SUSPECT_REASONS, 0)
         self.detections: Counter[str] = Counter()
         self.latency = Histogram()
-        self.tracker: Tracker | None = None
+        self.results = ResultBuilder(input.name)
 
     def drop(self, reason: str, why: str, error: BaseException | None = None) -> None:
         """Count a frame as dropped, and say why unless that was said lately."""
@@ -118,7 +123,7 @@ class Stream:
             self.dropped[reason] += 1
 
     def admit(self, frame: Frame, now: float) -> Job:
-        """Count a sound frame as received."""
+        """Count a valid frame as received."""
         if frame.seq is not None and self.last_seq is not None:
             if frame.seq < self.last_seq:
                 self.restarts += 1
@@ -147,7 +152,7 @@ class Input:
     """An input's streams. Only the receiver's thread adds and removes them."""
 
     def __init__(self, setup: Setup, topics: "WeakValueDictionary[str, Topic]") -> None:
-        self.name = setup.config.name
+        self.name: str = setup.config.name
         self.setup = setup
         self.streams: dict[str, Stream] = {}
         self.unnamed = Stream(self, "", Topic())  # counts bad messages of no known source

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from streamdet.daemon.logs import log
 from streamdet.detection.plans import export_wisdom, import_wisdom
 from streamdet.errors import InputError
+from streamdet.logs import log
 from streamdet.saving import write_atomically
 
 

@@ -1,4 +1,4 @@
-"""The demo's daemon: `streamdet run` in a child process that cannot outlive its parent."""
+"""The demo's daemon: the real one, in a child process that cannot outlive its parent."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def running_daemon(bank: Bank, frames_address: str) -> Iterator[RunningDaemon]:
         config.write_text(_CONFIG.format(frames=frames_address))
         # In a session of its own, so that Ctrl-C stops the sensor first and no frame is lost.
         process = subprocess.Popen(
-            [sys.executable, "-m", __name__, "run", config],
+            [sys.executable, "-m", __name__, config],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -86,7 +86,7 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    from streamdet.cli import main
+    from streamdet.daemon.main import serve
 
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    main()
+    serve(Path(sys.argv[1]))

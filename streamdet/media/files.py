@@ -10,7 +10,7 @@ import numpy as np
 
 from streamdet.errors import InputError
 from streamdet.media.images import blaming, read_pictures
-from streamdet.media.pixels import Picture
+from streamdet.media.pixels import DecodedImage
 from streamdet.media.video import video_frames
 
 # A file counts by its suffix, so that a damaged one is reported, or else by its first bytes.
@@ -104,10 +104,10 @@ def _is_video(path: Path) -> bool:
     return bool(_VIDEO_START.match(start)) and not _IMAGE_START.match(start)
 
 
-def _pictures(path: Path) -> Iterator[Picture]:
+def _pictures(path: Path) -> Iterator[DecodedImage]:
     if _is_video(path):
         with blaming(f"{path}: "):
             path.open("rb").close()  # OpenCV would not say why a file cannot be opened
-            yield from map(Picture, video_frames(path))
+            yield from map(DecodedImage, video_frames(path))
     else:
         yield from read_pictures(path)

@@ -23,7 +23,7 @@ from PIL import (
 
 from streamdet.errors import InputError
 from streamdet.media import tiff
-from streamdet.media.pixels import MAX_PIXELS, Picture, check_size, to_picture
+from streamdet.media.pixels import MAX_PIXELS, DecodedImage, check_size, to_picture
 
 NPY_SIGNATURE = b"\x93NUMPY"
 FORMATS = "PNG, JPEG, BMP, PGM, TIFF, WebP or JPEG 2000"
@@ -58,13 +58,13 @@ def read_image(path: str | Path) -> np.ndarray:
     return read_picture(path).pixels
 
 
-def read_picture(path: str | Path) -> Picture:
+def read_picture(path: str | Path) -> DecodedImage:
     """The pixels and the transparency of a file that holds one picture."""
     with blaming(f"{path}: "):
         return _only(_read(path))
 
 
-def read_pictures(path: str | Path) -> Iterator[Picture]:
+def read_pictures(path: str | Path) -> Iterator[DecodedImage]:
     """Each picture of an image file, a multi-page TIFF or a .npy stack."""
     with blaming(f"{path}: "):
         yield from _read(path)
@@ -84,7 +84,7 @@ def blaming(place: str) -> Iterator[None]:
         raise InputError(f"{place}cannot be read: {reason}") from error
 
 
-def _only(pictures: Iterator[Picture]) -> Picture:
+def _only(pictures: Iterator[DecodedImage]) -> DecodedImage:
     first = next(pictures, None)
     if first is None:
         raise InputError("it holds no picture")
@@ -93,7 +93,7 @@ def _only(pictures: Iterator[Picture]) -> Picture:
     return first
 
 
-def _read(path: str | Path) -> Iterator[Picture]:
+def _read(path: str | Path) -> Iterator[DecodedImage]:
     with open(path, "rb") as file:
         if file.read(len(NPY_SIGNATURE)) == NPY_SIGNATURE:
             yield from _npy_pictures(path)
@@ -101,7 +101,7 @@ def _read(path: str | Path) -> Iterator[Picture]:
             yield from _decode(file, MAX_PIXELS)
 
 
-def _npy_pictures(path: str | Path) -> Iterator[Picture]:
+def _npy_pictures(path: str | Path) -> Iterator[DecodedImage]:
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except ValueError as error:
@@ -120,7 +120,7 @@ def _npy_pictures(path: str | Path) -> Iterator[Picture]:
         yield to_picture(np.array(samples))
 
 
-def _decode(file: BinaryIO, max_pixels: int) -> Iterator[Picture]:
+def _decode(file: BinaryIO, max_pixels: int) -> Iterator[DecodedImage]:
     file.seek(0)
     if file.read(4) in tiff.SIGNATURES:
         file.seek(0)

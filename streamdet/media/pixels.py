@@ -11,7 +11,7 @@ MAX_PIXELS = 250_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class DecodedImage:
     pixels: np.ndarray  # (rows, cols), or (rows, cols, 3) in BGR order, at the file's own depth
     alpha: np.ndarray | None = None  # (rows, cols) float32 in [0, 1]; None when opaque
 
@@ -24,7 +24,7 @@ def check_size(rows: int, cols: int, max_pixels: int) -> None:
         )
 
 
-def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) -> Picture:
+def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) -> DecodedImage:
     """Split (rows, cols[, channels]) into upright pixels and alpha. `orientation` is EXIF's."""
     if samples.dtype.kind == "c":
         raise InputError("its pixels are complex numbers; save their magnitude")
@@ -40,7 +40,7 @@ def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) 
         raise InputError(too_many_bands(channels))
     colour = samples[..., 2::-1] if rgb else samples[..., :3]
     pixels = colour if channels > 2 else samples[..., 0]
-    return Picture(
+    return DecodedImage(
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
         _opacity(samples[..., -1]) if channels in (2, 4) else None,
     )

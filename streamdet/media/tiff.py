@@ -8,7 +8,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from streamdet.errors import InputError
-from streamdet.media.pixels import Picture, check_size, to_picture, too_many_bands
+from streamdet.media.pixels import DecodedImage, check_size, to_picture, too_many_bands
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -23,7 +23,7 @@ _COLOUR_BANDS = {
 }
 
 
-def tiff_pictures(file: BinaryIO, max_pixels: int) -> Iterator[Picture]:
+def tiff_pictures(file: BinaryIO, max_pixels: int) -> Iterator[DecodedImage]:
     """Yield every page but thumbnails and masks, in file order."""
     with tifffile.TiffFile(file, is_scanimage=False) as tiff:
         if not tiff.pages:
@@ -74,7 +74,7 @@ def _is_jpeg(page: Any) -> bool:
     return page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 
 
-def _picture(page: Any, samples: np.ndarray) -> Picture:
+def _picture(page: Any, samples: np.ndarray) -> DecodedImage:
     if page.axes.startswith("S"):
         samples = np.moveaxis(samples, 0, -1)
     samples = np.atleast_3d(samples)

@@ -1,103 +1,84 @@
-"""Search files as the daemon searches a stream: the same recipe, and the same results."""
+"""Search files as the daemon searches a stream: the same settings, and the same results."""
 
-import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from streamdet.bank import Bank
-from streamdet.daemon.config import load_config, recipe_for
-from streamdet.daemon.processing import FrameProcessor, Outcome, Recipe
-from streamdet.detection.detector import Detector
-from streamdet.detection.tracks import Tracker, TrackSettings
+from streamdet.config.loading import load_config, search_settings
+from streamdet.detection.tracks import TrackSettings
 from streamdet.drawing.pictures import draw_detections
 from streamdet.errors import InputError
+from streamdet.offline.queue import TaskQueue
 from streamdet.offline.reading import OVERLAY_SUFFIX, Faults, path_text
 from streamdet.offline.tasks import Task, in_order, read_tasks
+from streamdet.processing.processor import Findings
+from streamdet.processing.results import ResultBuilder
+from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.formats import Parser
-from streamdet.wire.results import Result, build_result
+from streamdet.wire.results import Result
+from streamdet.workers.protocol import WorkerPool
+
+_LAST_FRAME_S = 60  # after an error: Python can crash if it exits under a busy worker
 
 
 @dataclass(frozen=True)
 class Batch:
     """What to do to each frame."""
 
-    recipe: Recipe
+    settings: SearchSettings
     input: str | None = None
     parser: Parser | None = None
     tracking: TrackSettings | None = None
-    best: int | None = None
-    exhaustive: bool = False
-
-    def pixels(self, task: Task) -> np.ndarray:
-        return np.asarray(task.frame.payload) if task.decoded else self.recipe.pixels(task.frame)
 
 
 def load_batch(bank_path: Path | None, config_path: Path | None, input: str | None) -> Batch:
     """A bank alone, a config's input with its own banks, or that input with this one bank."""
     banks = {path_text(Path(bank_path.stem)): Bank.load(bank_path)} if bank_path else {}
     if config_path is None:
-        return Batch(Recipe(banks))
+        return Batch(SearchSettings(banks))
     config = load_config(config_path)
     entries = {entry.name: entry for entry in config.inputs}
     if input is None and len(entries) > 1:
         raise InputError(f"{config_path}: say which input with --input: {', '.join(entries)}")
     input = next(iter(entries)) if input is None else input
-    recipe, entry = recipe_for(config, input), entries[input]
+    settings, entry = search_settings(config, input), entries[input]
     if banks:
         # Under the config's name for it, which its own threshold is kept by.
-        names = {content_hash: name for name, content_hash in recipe.hashes.items()}
-        recipe = replace(recipe, banks={names.get(b.content_hash, n): b for n, b in banks.items()})
-    parser = Parser(entry.format, input, recipe.limits, entry.dtype, entry.shape)
-    return Batch(recipe, input, parser, entry.tracking.settings() if entry.tracking else None)
-
-
-class Searcher:
-    """The work on one frame, which keeps no state and may run anywhere."""
-
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
-        banks = batch.recipe.banks.values()
-        detectors = {b.content_hash: Detector(b, exhaustive=batch.exhaustive) for b in banks}
-        self._processor = FrameProcessor(batch.recipe, detectors)
-
-    def __call__(self, task: Task) -> tuple[Outcome, float]:
-        """The outcome, and the seconds that it took."""
-        start = time.perf_counter()
-        outcome = self._processor.detect(self._batch.pixels(task), best=self._batch.best)
-        return outcome, time.perf_counter() - start
-
-
-Search = Callable[[Iterable[Task]], Iterable[tuple[Task, "Future[tuple[Outcome, float]]"]]]
+        names = {content_hash: name for name, content_hash in settings.hashes.items()}
+        settings = replace(
+            settings, banks={names.get(b.content_hash, n): b for n, b in banks.items()}
+        )
+    parser = Parser(entry.format, input, settings.limits, entry.dtype, entry.shape)
+    return Batch(settings, input, parser, entry.tracking.settings() if entry.tracking else None)
 
 
 def search_files(
     batch: Batch,
     files: list[Path],
     faults: Faults,
-    workers: int,
+    pool: WorkerPool,
+    threads: int,
     overlay: Path | None = None,
-    search: Search | None = None,
-) -> Iterator[Result]:
-    """One result for each frame, in order. Reading, searching and drawing overlap.
-
-    `search` does the searching elsewhere than on this process's `workers` threads.
-    """
-    with ThreadPoolExecutor(workers) as threads:
-        tasks = read_tasks(files, batch.parser, faults, threads, workers)
-        searches = (
-            search(tasks) if search else in_order(threads, Searcher(batch), tasks, 2 * workers)
-        )
-        found = _results(batch, searches, faults)
+) -> Generator[Result, None, None]:
+    """One result for each frame, in order. `pool` searches, while `threads` read and draw."""
+    with ExitStack() as stack:
+        stack.callback(pool.stop, _LAST_FRAME_S)
+        queue = TaskQueue(pool.prepare({"files": batch.settings})["files"])
+        stack.callback(queue.close)
+        pool.start(queue, queue)
+        executor = stack.enter_context(ThreadPoolExecutor(threads))
+        tasks = read_tasks(files, batch.parser, faults, executor, threads)
+        found = _results(batch, queue.search(tasks), faults)
         if overlay:
-            found = _with_overlays(batch, found, overlay, threads, workers)
+            found = _with_overlays(batch, found, overlay, executor, threads)
         yield from (result for _, result, _ in found)
 
 
@@ -105,40 +86,26 @@ Found = tuple[Task, Result, list[Detection]]
 
 
 def _results(
-    batch: Batch, searches: Iterable[tuple[Task, "Future[tuple[Outcome, float]]"]], faults: Faults
+    batch: Batch, searches: Iterable[tuple[Task, "Future[Findings]"]], faults: Faults
 ) -> Iterator[Found]:
-    run_id, limit = uuid.uuid4().hex, batch.recipe.max_detections
-    trackers: defaultdict[object, Tracker] = defaultdict(lambda: Tracker(batch.tracking))
+    run_id, tracking = uuid.uuid4().hex, None if batch.settings.best else batch.tracking
+    builders: defaultdict[object, ResultBuilder] = defaultdict(lambda: ResultBuilder(batch.input))
     given: Counter[object] = Counter()
     dropped: Counter[object] = Counter()
     for task, search in searches:
         try:
-            outcome, latency_s = search.result()
+            findings = search.result()
         except InputError as error:
             faults.report(f"{task.place}: {error}", task.path)
             dropped[task.stream] += 1
             continue
-        frame, detections = task.frame, outcome.detections
-        result = build_result(
-            detections,
-            source=frame.source,
-            seq=frame.seq or 0,
-            banks=batch.recipe.hashes,
-            truncated=outcome.truncated,
-            captured_ns=frame.captured_ns,
-            meta=frame.meta,
-            input=batch.input,
-            run_id=run_id,
-            result_seq=given[task.stream],
-            dropped_before=dropped.pop(task.stream, 0),
-            latency_s=latency_s,
+        result, detections = builders[task.stream].build(
+            task.frame, task.frame.seq or 0, findings, batch.settings, tracking
         )
+        result["run_id"], result["result_seq"] = run_id, given[task.stream]
+        result["dropped_before"] = dropped.pop(task.stream, 0)
+        result["latency_s"] = findings.busy_s
         given[task.stream] += 1
-        if batch.tracking and not batch.best:
-            tracked = trackers[task.stream].update(detections, result["seq"])
-            detections = [entry.detection for entry in tracked[:limit]]
-            result["detections"] = [entry.as_map() for entry in tracked[:limit]]
-            result["truncated"] |= len(tracked) > limit
         yield task, result, detections
 
 
@@ -147,7 +114,7 @@ def _with_overlays(
 ) -> Iterator[Found]:
     def draw(numbered: tuple[int, Found]) -> None:
         number, (task, _, detections) = numbered
-        picture = draw_detections(batch.pixels(task), detections)
+        picture = draw_detections(batch.settings.pixels(task.frame), detections)
         path = folder / f"{number:06d}-{task.path.stem[:50]}{OVERLAY_SUFFIX}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -155,6 +122,8 @@ def _with_overlays(
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; give --overlay another folder") from None
 
-    for (_, entry), drawing in in_order(executor, draw, enumerate(found), window):
+    for (_, entry), drawing in in_order(
+        lambda item: executor.submit(draw, item), enumerate(found), lambda: window
+    ):
         drawing.result()
         yield entry

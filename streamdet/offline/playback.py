@@ -32,15 +32,15 @@ class Pace:
 
 def file_items(files: list[Path], faults: Faults, loop: bool) -> Iterator[FileFrame | Recorded]:
     while files:
-        sound = []
+        readable = []
         for path in files:
             before, items = faults.count, 0
             for item in read_file(path, faults):
                 items += 1
                 yield item
             if items and faults.count == before:
-                sound.append(path)
-        files = sound if loop else []
+                readable.append(path)
+        files = readable if loop else []
 
 
 def play(

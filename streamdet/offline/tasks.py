@@ -24,17 +24,16 @@ class Task:
     path: Path
     place: str  # for messages
     stream: tuple[Path, str] | None = None  # a recording and a source; all other files are one
-    decoded: bool = False  # the pixels come from a picture file, so they are BGR already
 
 
 def in_order(
-    executor: Executor, work: Callable[[A], B], items: Iterable[A], window: int
+    start: Callable[[A], "Future[B]"], items: Iterable[A], window: Callable[[], int]
 ) -> Iterator[tuple[A, "Future[B]"]]:
-    """Yield each item with its work's future, keeping at most `window` more under way."""
+    """Yield each item with its future, keeping at most `window()` more under way."""
     started: deque[tuple[A, Future[B]]] = deque()
     for item in items:
-        started.append((item, executor.submit(work, item)))
-        while started and (len(started) > window or started[0][1].done()):
+        started.append((item, start(item)))
+        while started and (len(started) > window() or started[0][1].done()):
             yield started.popleft()
     while started:
         yield started.popleft()
@@ -50,14 +49,13 @@ def read_tasks(
         return chain(list(islice(items, 2)), items)  # asking for a second closes a still's file
 
     numbers = count()
-    for _, opened in in_order(executor, begin, files, window):
+    for _, opened in in_order(lambda path: executor.submit(begin, path), files, lambda: window):
         receipts: Counter[str] = Counter()
         for item in opened.result():
             if isinstance(item, FileFrame):
-                frame = Frame(
-                    path_text(item.path), next(numbers), item.pixels, meta=file_meta(item)
-                )
-                yield Task(frame, item.path, item.name, decoded=item.path.suffix.lower() != ".npy")
+                source, bgr = path_text(item.path), item.path.suffix.lower() != ".npy"
+                frame = Frame(source, next(numbers), item.pixels, meta=file_meta(item), bgr=bgr)
+                yield Task(frame, item.path, item.name)
                 continue
             place = f"{item.path} message {item.index}"
             try:

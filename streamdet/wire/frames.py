@@ -36,7 +36,7 @@ class BadFrame(InputError):
     def __init__(self, message: str, reason: str = "malformed") -> None:
         super().__init__(message)
         self.reason = reason
-        # Set when the header was sound enough to say whose frame this was.
+        # Set when the header was whole enough to say whose frame this was.
         self.source: str | None = None
         self.seq: int | None = None
 
@@ -49,7 +49,7 @@ class FrameLimits:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """A checked message. An encoded picture stays encoded until `pixels` is called."""
+    """A checked message. An encoded picture stays encoded until a worker needs its pixels."""
 
     source: str
     seq: int | None  # None in formats that have no counter
@@ -57,31 +57,13 @@ class Frame:
     captured_ns: int | None = None
     meta: Any = None
     header_bytes: int = 0
-
-    @property
-    def encoded(self) -> bool:
-        return not isinstance(self.payload, np.ndarray)
+    bgr: bool = False  # the pixels were read from a picture file, which states its colour order
 
     @property
     def nbytes(self) -> int:
         """An upper bound on the memory that holding this frame costs."""
         # ZeroMQ keeps an 8 KiB read buffer alive for as long as a small message points into it.
         return memoryview(self.payload).nbytes + _HEADER_GROWTH * self.header_bytes + 8192  # type: ignore[arg-type]
-
-    def pixels(self, limits: FrameLimits = FrameLimits()) -> np.ndarray:
-        """The frame as (rows, cols) or (rows, cols, channels). Encoded pictures come out BGR."""
-        if isinstance(self.payload, np.ndarray):
-            return self.payload
-        from streamdet.media.images import decode_image  # clients must load no OpenCV
-
-        try:
-            # No pixel takes less than a byte.
-            pixels = decode_image(self.payload, min(limits.max_pixels, limits.max_frame_bytes))
-        except InputError as error:
-            reason = "too_large" if "over the limit" in str(error) else "undecodable"
-            raise BadFrame(str(error), reason) from error
-        check_size(pixels.nbytes, limits.max_frame_bytes, "the decoded picture")
-        return pixels
 
 
 def show(value: Any) -> str:

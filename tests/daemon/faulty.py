@@ -7,8 +7,8 @@ import os
 import time
 
 from streamdet.cli import main
-from streamdet.daemon.processing import FrameProcessor
-from streamdet.daemon.workers import ThreadPool
+from streamdet.processing.processor import FrameProcessor
+from streamdet.workers.threads import ThreadPool
 
 real_process, real_prepare = FrameProcessor.process, ThreadPool.prepare
 
@@ -29,9 +29,9 @@ def process(self, frame):
     return real_process(self, frame)
 
 
-def prepare(self, recipes):
+def prepare(self, inputs):
     wait_for_file(os.environ.get("PLAN_AFTER"))
-    return real_prepare(self, recipes)
+    return real_prepare(self, inputs)
 
 
 if __name__ == "__main__":

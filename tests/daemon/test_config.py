@@ -10,8 +10,8 @@ import pytest
 
 from streamdet import InputError
 from streamdet.cli.keygen import keygen
+from streamdet.config.loading import load_config, needing_restart, search_settings
 from streamdet.daemon import settings
-from streamdet.daemon.config import load_config, needing_restart, recipe_for
 from streamdet.daemon.streams import DROP_REASONS
 from tests.daemon.harness import ROOT
 
@@ -48,14 +48,14 @@ def test_the_defaults_stay_on_loopback(load):
     assert entry.tracking is None
     assert (config.output.bind, config.http.listen) == (["tcp://127.0.0.1:5556"], "127.0.0.1:9464")
     with pytest.raises(InputError, match="no input 'cam'; it has 'camera'"):
-        recipe_for(config, "cam")
+        search_settings(config, "cam")
 
 
 def test_the_example_is_valid_as_it_is_and_with_every_key_set(load):
     assert len(load(EXAMPLE).inputs) == 1
     full = load(re.sub(r"^#(?=\S)", "", EXAMPLE, flags=re.M))
     assert len(full.inputs) == 2
-    assert recipe_for(full, "camera").mask[[-1, 0], [0, -1]].tolist() == [True, False]
+    assert search_settings(full, "camera").mask[[-1, 0], [0, -1]].tolist() == [True, False]
 
 
 def test_the_manuals_examples_are_valid(load):
@@ -80,6 +80,7 @@ def test_the_manual_has_every_metric_and_reason(start_daemon):
     assert listed == {n for n in exported if not n.startswith("process_")} | set(DROP_REASONS)
 
 
+@pytest.mark.slow
 def test_check_reports_every_error_at_once_with_its_key(load, tmp_path):
     (tmp_path / "c.toml").write_text("""
         wokers = 2

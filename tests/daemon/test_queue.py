@@ -6,12 +6,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 import pytest
 
+from streamdet.config.schema import InputConfig, LimitsConfig
 from streamdet.daemon import streams
-from streamdet.daemon.processing import Outcome, Recipe
 from streamdet.daemon.publisher import MAX_ATTEMPTS, Publisher
 from streamdet.daemon.queue import BLOCK_FRAMES, FrameQueue
-from streamdet.daemon.settings import InputConfig, LimitsConfig
 from streamdet.daemon.streams import Input, Setup
+from streamdet.processing.processor import Findings
+from streamdet.processing.settings import SearchSettings
 from streamdet.wire.formats import Parser
 from streamdet.wire.frames import BadFrame, Frame
 from streamdet.wire.results import decode_result
@@ -22,7 +23,7 @@ PIXELS = np.zeros((100, 100), np.uint8)
 class Rig:
     def __init__(self, overload="latest", slots=2, **limits):
         config = InputConfig(name="in", overload=overload, max_age_s=600.0)
-        setup = Setup(config, LimitsConfig(**limits), Parser(), Recipe({}), None)
+        setup = Setup(config, LimitsConfig(**limits), Parser(), SearchSettings({}), None)
         self.input = Input(setup, WeakValueDictionary())
         self.queue = FrameQueue(slots)
         self.publisher = Publisher(self.queue)
@@ -45,7 +46,7 @@ class Rig:
 
     def finish(self, job, cost_s=0):
         job.started_at -= cost_s
-        self.publisher.finish(job, Outcome([], False, {}))
+        self.publisher.finish(job, Findings([], False, {}))
 
 
 def test_a_full_queue_drops_the_stalest_frames_of_the_flood():
@@ -135,9 +136,9 @@ def test_a_watcher_sees_each_result_and_cannot_spoil_it():
     rig.publisher.watchers = (lambda *_: 1 / 0, lambda *args: seen.append(args))
     stream = rig.put()
     rig.finish(rig.take())
-    ((result, frame, recipe),) = seen
+    ((result, frame, settings),) = seen
     assert [result] == rig.results
-    assert recipe.pixels(frame) is PIXELS
+    assert settings.pixels(frame) is PIXELS
     assert (stream.processed, sum(stream.dropped.values())) == (1, 0)
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
 import yaml
 
 from tests.daemon.harness import ROOT, RunningDaemon
@@ -21,6 +22,7 @@ def port(address):
     return int(address.rpartition(":")[2])
 
 
+@pytest.mark.slow
 def test_the_alert_rules_pass_their_tests():
     run("promtool", "check", "config", "--lint-fatal", DEPLOY / "prometheus/prometheus.yml")
     run("promtool", "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
@@ -34,6 +36,7 @@ def test_every_alert_has_a_test_and_a_remedy():
     assert re.findall(r"^### (\w+)$", manual, re.M) == list(alerts())
 
 
+@pytest.mark.slow
 def test_systemd_accepts_the_unit(tmp_path):
     (tmp_path / "streamdet").symlink_to(sys.executable)  # it must exist, and is not run
     unit = tmp_path / "streamdet.service"
@@ -43,6 +46,7 @@ def test_systemd_accepts_the_unit(tmp_path):
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
+@pytest.mark.slow
 def test_the_units_reload_checks_before_it_signals(bank_path, tmp_path):
     def reload():
         """Run the ExecReload lines as systemd does: in order, until one fails."""
@@ -64,6 +68,7 @@ def test_the_units_reload_checks_before_it_signals(bank_path, tmp_path):
         assert daemon.metric("config_reloads_total", result="failure") == 0
 
 
+@pytest.mark.slow
 def test_the_compose_file_fits_its_config_and_stays_on_loopback(bank_path, tmp_path):
     config_path = shutil.copy(DEPLOY / "docker/config/streamdet.toml", tmp_path)
     shutil.copy(bank_path, tmp_path / "bank.npz")
@@ -81,6 +86,7 @@ def test_the_compose_file_fits_its_config_and_stays_on_loopback(bank_path, tmp_p
         assert all((DEPLOY / "docker" / folder).is_dir() for folder in folders)
 
 
+@pytest.mark.slow
 def test_kustomize_builds_one_valid_shard_for_each_replica(bank_path, tmp_path):
     built = yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes"))
     objects = {entry["kind"]: entry for entry in built}

@@ -101,6 +101,7 @@ def test_the_screen_scores_a_window_past_the_edge_much_as_the_exact_search_does(
 
 @pytest.mark.parametrize("exhaustive", [False, True])
 @pytest.mark.parametrize("left", [40, -6])
+@pytest.mark.slow
 def test_reported_scores_are_exact_with_and_without_missing_pixels(exhaustive, left):
     bank = train(scenes.examples(), **scenes.QUICK)
     whole = scenes.scene([("beta", left + 20, 50)], shape=(120, 180)).astype(float)

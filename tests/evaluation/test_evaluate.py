@@ -35,6 +35,7 @@ def labels_path(tmp_path):
     return tmp_path / "labels.csv"
 
 
+@pytest.mark.slow
 def test_the_command_gives_json_and_a_report(bank_path, labels_path):
     report = labels_path.parent / "new" / "report.html"
     done = run(bank_path, labels_path, "--json", "--report", report)
@@ -47,12 +48,14 @@ def test_the_command_gives_json_and_a_report(bank_path, labels_path):
     assert report.read_text(encoding="utf-8").count("data:image/jpeg") >= 3
 
 
+@pytest.mark.slow
 def test_the_command_prints_labels_as_typed(bank_path, labels_path):
     done = run(bank_path, labels_path)
     assert "6 of 9 targets found" in done.stdout
     assert f"{MATHS} (confuser)" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_report_cannot_overwrite_the_labels(bank_path, labels_path):
     before = labels_path.read_bytes()
     done = run(bank_path, labels_path, "--report", labels_path)
@@ -123,6 +126,7 @@ def test_a_report_on_clutter_alone_has_no_recall():
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+@pytest.mark.slow
 def test_the_report_in_a_browser_is_self_contained_and_shows_labels_as_typed(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     detector = Scripted([on(BOXES[0], MATHS, 0.9), on(BOXES[1], MATHS, 0.8)])

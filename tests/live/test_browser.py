@@ -79,8 +79,8 @@ def test_names_stay_text_and_drops_show_wide_and_narrow(page, start_daemon, bank
     for source in (hostile, long):
         frames.send(scene([("beta", 50, 40)]), source=source)
     frames.send(b"no picture", source=hostile, encoding="png")
-    expect(page.locator(".tile h2")).to_have_text([hostile, long])
-    expect(page.locator(".tile .input").first).to_have_text("on <b>&x=#")
+    expect(page.locator(".panel h2")).to_have_text([hostile, long])
+    expect(page.locator(".panel .input").first).to_have_text("on <b>&x=#")
     expect(page.locator("#banks b")).to_have_text("<i>bank")
     expect(page.locator(".box")).to_have_count(2)
     expect(page.locator("#recent .where", has_text=hostile)).to_have_count(1)

@@ -14,9 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from streamdet.daemon.config import parse_config
+from streamdet.config.loading import parse_config
 from tests.daemon.harness import DEADLINE_S, ROOT, free_port
 from tests.offline.commands import run
+
+pytestmark = pytest.mark.slow
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text()
 BLOCKS = re.findall(r"(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)```", GUIDE, re.S)

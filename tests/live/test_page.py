@@ -14,8 +14,8 @@ from streamdet.daemon.http import Request
 from streamdet.daemon.live import page, recent, watch
 from streamdet.daemon.live.pictures import FRAME_SIDE, chip, jpeg
 from streamdet.daemon.metrics import Status
-from streamdet.daemon.processing import Recipe
 from streamdet.daemon.streams import Stream, Topic
+from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.frames import Frame
 from streamdet.wire.results import build_result
@@ -28,7 +28,7 @@ class Rig:
     def __init__(self):
         self.now_s, self.cpu_s = 1000.0, 0.0
         self.input = SimpleNamespace(name="in", streams={})
-        self.input.setup = SimpleNamespace(recipe=Recipe({}))
+        self.input.setup = SimpleNamespace(settings=SearchSettings({}))
         self.input.unnamed = Stream(self.input, "", Topic())
         self.publisher = SimpleNamespace(run_id="run", watchers=())
         receiver = SimpleNamespace(inputs={"in": self.input})
@@ -47,7 +47,7 @@ class Rig:
         self.input.streams.setdefault(source, Stream(self.input, source, Topic()))
         result = build_result(detections, source=source, seq=0, banks={}, input="in")
         for watcher in self.publisher.watchers:
-            watcher(result, Frame(source, 0, pixels), self.input.setup.recipe)
+            watcher(result, Frame(source, 0, pixels), self.input.setup.settings)
 
     def state(self):
         self.now_s += 0.5

@@ -3,8 +3,11 @@ import signal
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
+import pytest
 
 from tests.offline.commands import DEADLINE_S, started
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_finds_its_targets_and_ends_cleanly_on_ctrl_c():

@@ -11,6 +11,8 @@ from streamdet.wire.native import encode_frame
 from tests import scenes
 from tests.offline.commands import DEADLINE_S, results, run, started
 
+pytestmark = pytest.mark.slow
+
 ANY_PORT = "tcp://127.0.0.1:*"
 
 

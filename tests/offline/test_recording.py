@@ -23,7 +23,7 @@ def test_version_1_opens():
     frames = [decode_frame(message.parts) for message in messages]
     assert [message.offset_ns for message in messages] == [0, 40_000_000]
     assert [(frame.source, frame.seq) for frame in frames] == [("gate", 7), ("gate", 8)]
-    np.testing.assert_array_equal(frames[1].pixels(), 1000 * np.arange(6).reshape(2, 3) + 1)
+    np.testing.assert_array_equal(frames[1].payload, 1000 * np.arange(6).reshape(2, 3) + 1)
 
 
 def test_cut_at_any_byte_it_opens_up_to_the_last_whole_message(path):

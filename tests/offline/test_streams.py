@@ -18,6 +18,7 @@ from tests.offline.commands import DEADLINE_S, results, run, started
 ANY_PORT = "tcp://127.0.0.1:*"
 
 
+@pytest.mark.slow
 def test_send_goes_on_past_a_bad_file(tmp_path):
     for i in (0, 2):
         cv2.imwrite(str(tmp_path / f"{i}.png"), scenes.scene(seed=i).astype(np.uint16) * 200)
@@ -31,14 +32,16 @@ def test_send_goes_on_past_a_bad_file(tmp_path):
         assert "1.png: not a readable picture" in process.stderr.read()
     assert [(frame.source, frame.seq) for frame in frames] == [("gate", 0), ("gate", 1)]
     assert frames[1].meta == {"file": str(tmp_path / "2.png"), "frame": 0}
-    np.testing.assert_array_equal(frames[1].pixels(), scenes.scene(seed=2).astype(int) * 200)
+    np.testing.assert_array_equal(frames[1].payload, scenes.scene(seed=2).astype(int) * 200)
 
 
+@pytest.mark.slow
 def test_send_names_a_missing_file_without_waiting_for_a_reader(tmp_path):
     done = run("send", tmp_path / "absent.png", "--bind", ANY_PORT, "--loop")
     assert done.returncode == 2 and "absent.png: no such file" in done.stderr
 
 
+@pytest.mark.slow
 def test_record_then_send_gives_back_the_same_bytes(tmp_path):
     path = tmp_path / "gate.sdrec"
     sent = [[bytes(part) for part in encode_frame(scenes.scene(), "gate", seq)] for seq in (0, 3)]
@@ -80,6 +83,7 @@ def test_a_recording_plays_at_its_own_pace_or_the_given_rate(monkeypatch, rate_h
         assert [clock.now for _ in playback.play(items, frames, rate_hz, Faults())] == times
 
 
+@pytest.mark.slow
 def test_listen_prints_results_counts_losses_and_ends_on_ctrl_c():
     sent = [build_result([], source="gate", seq=n, banks={}, result_seq=n) for n in (0, 3)]
     with (

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+import pytest
+
 from streamdet import Detector, simulator, train
 from streamdet.demo.training import train_on_simulator
 from streamdet.detection.tracks import Tracker, TrackSettings
@@ -26,6 +28,7 @@ def ids_on_targets(bank, frames):
     return list(ids.values())
 
 
+@pytest.mark.slow
 def test_crossing_targets():
     bank = train_on_simulator()
     sensor = simulator.Simulator(actors=simulator.crossing_targets())
@@ -37,6 +40,7 @@ def test_crossing_targets():
 
 
 @needs_data
+@pytest.mark.slow
 def test_thermal_horse():
     folder = DATA / "thermal-horse"
     truth = {example.name: example.boxes for example in read_examples(folder / "test.csv")}

@@ -7,6 +7,8 @@ import cv2
 import msgpack
 import numpy as np
 
+from streamdet.processing.settings import SearchSettings
+
 SHAPE = [12, 16]
 PIXELS = bytes(12 * 16)
 HEADER = {"v": 1, "source": "junk", "seq": 0, "dtype": "uint8", "shape": SHAPE}
@@ -74,3 +76,9 @@ def junk(count, seed=0):
     ]
     for reason, make in islice(cycle(makers), count):
         yield reason, make()
+
+
+def pixels_of(frame):
+    return (
+        frame.payload if isinstance(frame.payload, np.ndarray) else SearchSettings({}).pixels(frame)
+    )

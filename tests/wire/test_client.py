@@ -6,6 +6,7 @@ from streamdet.client import FramePublisher, MessageSubscriber, ResultSubscriber
 from streamdet.wire.native import decode_frame
 from streamdet.wire.results import build_result, encode_result
 from tests.daemon.harness import DEADLINE_S, wait_until
+from tests.wire.junk import pixels_of
 
 ANY_PORT = "tcp://127.0.0.1:*"
 
@@ -21,7 +22,7 @@ def test_a_publisher_knows_whether_anyone_reads_and_numbers_each_source():
                 frames.send(pixels, source=source)
             got = [decode_frame(reader.receive_parts(DEADLINE_S)) for _ in range(3)]
         wait_until(lambda: not frames.wait_for_peer(0), "the reader to be missed")
-    assert [(f.source, f.seq, f.pixels().max()) for f in got] == [
+    assert [(f.source, f.seq, pixels_of(f).max()) for f in got] == [
         ("a", 0, 1),
         ("b", 0, 2),
         ("a", 1, 3),

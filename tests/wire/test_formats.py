@@ -12,6 +12,7 @@ import pytest
 from streamdet.wire.formats import Parser
 from streamdet.wire.frames import BadFrame
 from streamdet.wire.native import encode_frame
+from tests.wire.junk import pixels_of
 
 PIXELS = np.arange(600, dtype=np.uint16).reshape(20, 30)
 PNG = cv2.imencode(".png", PIXELS)[1].tobytes()
@@ -43,7 +44,7 @@ def test_every_format_gives_the_same_pixels_with_or_without_a_topic(format):
     parts = MESSAGES[format]
     for message in [parts] if format == "streamdet" else [parts, [b"topic", *parts]]:
         frame = parser(format).parse(message)
-        np.testing.assert_array_equal(frame.pixels(), PIXELS)
+        np.testing.assert_array_equal(pixels_of(frame), PIXELS)
         assert frame.source == ("gate" if format in ("streamdet", "imagezmq") else "input")
 
 
@@ -58,7 +59,7 @@ def test_damage_raises_only_bad_frame(format):
         part[at : at + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
         refused += 1
         with suppress(BadFrame):
-            parser(format).parse([bytes(part) for part in parts]).pixels()
+            pixels_of(parser(format).parse([bytes(part) for part in parts]))
             refused -= 1
         assert parser(format).looks_like([bytes(part) for part in parts])
     assert refused > 100
@@ -96,13 +97,13 @@ def test_deep_json_is_refused():
 
 def test_msgpack_numpy_in_a_map_and_big_endian():
     frame = parser("msgpack-numpy").parse([packed({"t": 1.5, "image": PIXELS.astype(">u2")})])
-    np.testing.assert_array_equal(frame.pixels(), PIXELS)
+    np.testing.assert_array_equal(pixels_of(frame), PIXELS)
     assert frame.meta == {"t": 1.5}
 
 
 def test_msgpack_numpy_takes_the_picture_from_among_smaller_arrays():
     frame = parser("msgpack-numpy").parse([packed({"pose": np.zeros(3), "image": PIXELS})])
-    np.testing.assert_array_equal(frame.pixels(), PIXELS)
+    np.testing.assert_array_equal(pixels_of(frame), PIXELS)
     with pytest.raises(BadFrame, match="exactly one"):
         parser("msgpack-numpy").parse([packed({"left": PIXELS, "right": PIXELS})])
 

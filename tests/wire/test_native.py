@@ -13,6 +13,7 @@ from streamdet.wire.frames import DTYPES, BadFrame, FrameLimits
 from streamdet.wire.native import decode_frame, encode_frame
 from streamdet.wire.results import build_result, decode_result, encode_result
 from tests.wire import junk
+from tests.wire.junk import pixels_of
 
 scalars = (
     st.none()
@@ -34,29 +35,29 @@ def test_pixels_travel_little_endian_in_c_order(dtype, shape):
     assert topic == b"frames/gate/"
     assert msgpack.unpackb(header)["dtype"] == dtype.name
     assert bytes(data) == pixels.astype(dtype.newbyteorder("<")).tobytes("C")
-    np.testing.assert_array_equal(decode_frame([topic, header, data]).pixels(), pixels)
+    np.testing.assert_array_equal(pixels_of(decode_frame([topic, header, data])), pixels)
 
 
 def test_decoding_copies_no_pixels():
     parts = encode_frame(np.zeros((3, 5), np.uint8), "gate", 0)
-    assert np.shares_memory(decode_frame(parts).pixels(), np.asarray(parts[2]))
+    assert np.shares_memory(pixels_of(decode_frame(parts)), np.asarray(parts[2]))
 
 
 def test_64_megapixels_fit_the_default_limits():
     pixels = np.zeros((8000, 8000, 3), np.uint16)
-    assert decode_frame(encode_frame(pixels, "gate", 0)).pixels().shape == pixels.shape
+    assert pixels_of(decode_frame(encode_frame(pixels, "gate", 0))).shape == pixels.shape
 
 
 def test_each_bad_message_is_refused_for_its_reason_without_allocating():
     messages = list(junk.junk(600))
-    decode_frame(junk.message()).pixels()
+    pixels_of(decode_frame(junk.message()))
     import streamdet.media.images  # noqa: F401
 
     tracemalloc.start()
     try:
         for reason, parts in messages:
             with pytest.raises(BadFrame) as caught:
-                decode_frame(parts).pixels()
+                pixels_of(decode_frame(parts))
             assert caught.value.reason == reason, caught.value
         assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:

@@ -18,7 +18,7 @@ from streamdet.daemon.http import Request, Response, Route
 from streamdet.daemon.live.access import refusal
 from streamdet.daemon.live.pictures import jpeg
 from streamdet.daemon.live.recent import Recent
-from streamdet.daemon.live.watch import Key, Sighting, View, Watch
+from streamdet.daemon.live.watch import Key, Snapshot, View, Watch
 from streamdet.daemon.metrics import Status
 from streamdet.daemon.publisher import Publisher
 from streamdet.daemon.receiver import Receiver
@@ -35,7 +35,7 @@ _BOX_KEYS = ("label", "x", "y", "width", "height", "angle", "confidence", "track
 _FILES = {
     "/": ("index.html", "text/html"),
     "/live/page.css": ("page.css", "text/css"),
-    **{f"/live/{n}.js": (f"{n}.js", "text/javascript") for n in ("page", "tile", "text")},
+    **{f"/live/{n}.js": (f"{n}.js", "text/javascript") for n in ("page", "panel", "text")},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -118,7 +118,7 @@ class LivePage:
         for key in views.copy().keys() - streams.keys():
             views.pop(key, None)
         self._cut_chips()
-        banks = {name: bank for i in inputs for name, bank in i.setup.recipe.banks.items()}
+        banks = {name: bank for i in inputs for name, bank in i.setup.settings.banks.items()}
         return {
             "run_id": self._run_id,
             "phase": self._status.phase if self._status.healthy else "unhealthy",
@@ -133,7 +133,7 @@ class LivePage:
                     "hash": bank.content_hash,
                     "labels": bank.labels,
                     "threshold": bank.threshold,
-                    "inputs": [i.name for i in inputs if name in i.setup.recipe.banks],
+                    "inputs": [i.name for i in inputs if name in i.setup.settings.banks],
                 }
                 for name, bank in banks.items()
             ],
@@ -167,18 +167,18 @@ def _figures(stream: Stream, view: View | None) -> dict[str, Any]:
     }
 
 
-def _draw(sighting: Sighting) -> bytes:
-    pixels, detections = sighting.recipe.pixels(sighting.frame), sighting.result["detections"]
+def _draw(snapshot: Snapshot) -> bytes:
+    pixels, detections = snapshot.settings.pixels(snapshot.frame), snapshot.result["detections"]
     header = {
-        "number": sighting.number,
-        "seq": str(sighting.result["seq"]),  # a JavaScript number cannot hold all 64 bits
+        "number": snapshot.number,
+        "seq": str(snapshot.result["seq"]),  # a JavaScript number cannot hold all 64 bits
         "shape": pixels.shape[:2],
         "dtype": pixels.dtype.name,
-        "roi": sighting.recipe.roi,
+        "roi": snapshot.settings.roi,
         "found": len(detections),
         "boxes": [{key: found.get(key) for key in _BOX_KEYS} for found in detections[:MAX_BOXES]],
     }
-    return b"\n".join([to_json(header), jpeg(pixels, sighting.recipe.invalid_value)])
+    return b"\n".join([to_json(header), jpeg(pixels, snapshot.settings.invalid_value)])
 
 
 def _file(name: str, kind: str) -> Route:

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from streamdet.daemon.live.pictures import CHIP_SIDE, chip, jpeg
-from streamdet.daemon.live.watch import Key, Sighting
+from streamdet.daemon.live.watch import Key, Snapshot
 
 MAX_ENTRIES = 24
 MAX_FROM_A_FRAME = 8
@@ -21,18 +21,18 @@ class Recent:
         self.entries: list[Entry] = []  # the latest to appear comes first
         self._ids = count()
 
-    def add(self, sighting: Sighting) -> None:
-        result, pixels = sighting.result, sighting.recipe.pixels(sighting.frame)
+    def add(self, snapshot: Snapshot) -> None:
+        result, pixels = snapshot.result, snapshot.settings.pixels(snapshot.frame)
         seen = [found for found in result["detections"] if not found.get("coasting")]
         unclaimed = self.entries.copy()
         for found in reversed(seen[:MAX_FROM_A_FRAME]):
-            picture = jpeg(chip(pixels, found), sighting.recipe.invalid_value, CHIP_SIDE)
+            picture = jpeg(chip(pixels, found), snapshot.settings.invalid_value, CHIP_SIDE)
             entry = {
                 **{key: found[key] for key in ("label", "confidence", "track", "x", "y")},
                 "size": max(found["width"], found["height"]),
                 "input": result["input"],
                 "source": result["source"],
-                "unix_s": sighting.unix_s,
+                "unix_s": snapshot.unix_s,
                 "chip": b64encode(picture).decode(),
             }
             if earlier := next((old for old in unclaimed if _same(old, entry)), None):

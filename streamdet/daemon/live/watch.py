@@ -7,8 +7,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
 
-from streamdet.daemon.processing import Recipe
 from streamdet.daemon.publisher import Publisher
+from streamdet.processing.settings import SearchSettings
 from streamdet.wire.frames import Frame
 from streamdet.wire.results import Result
 
@@ -21,23 +21,23 @@ Key = tuple[str, str]  # input, source
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Snapshot:
     number: int  # rises through the daemon's life; never 0
     unix_s: float
     result: Result
     frame: Frame
-    recipe: Recipe
+    settings: SearchSettings
 
 
 @dataclass(slots=True)
 class View:
     """What is kept of one stream."""
 
-    latest: Sighting | None = None
-    found: Sighting | None = None  # the latest with a detection, so that a brief one is not missed
+    latest: Snapshot | None = None
+    found: Snapshot | None = None  # the latest with a detection, so that a brief one is not missed
     latencies_s: deque[float] = field(default_factory=lambda: deque(maxlen=_MAX_LATENCIES))
     shown_at: float = -math.inf  # when a page last asked for the picture
-    drawn: tuple[int, bytes] = (0, b"")  # a sighting's number and its reply, which pages share
+    drawn: tuple[int, bytes] = (0, b"")  # a snapshot's number and its reply, which pages share
     drawn_at: float = -math.inf
 
 
@@ -66,13 +66,13 @@ class Watch:
                 self.views.clear()
             return self._asked_at is None
 
-    def _see(self, result: Result, frame: Frame, recipe: Recipe) -> None:
+    def _see(self, result: Result, frame: Frame, settings: SearchSettings) -> None:
         key = result["input"], result["source"]
         view = self.views.get(key) or self.views.setdefault(key, View())
         view.latencies_s.append(result["latency_s"])
         affordable = frame.nbytes * len(self.views) <= MAX_HELD_BYTES
         if affordable or time.monotonic() - view.shown_at < IDLE_S:
-            view.latest = Sighting(next(self._numbers), time.time(), result, frame, recipe)
+            view.latest = Snapshot(next(self._numbers), time.time(), result, frame, settings)
             if any(not entry.get("coasting") for entry in result["detections"]):
                 view.found = view.latest
         else:

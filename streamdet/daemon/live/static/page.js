@@ -1,7 +1,7 @@
 // Asks the daemon for its state and its frames, for as long as the page can be seen.
 
 import { colourOf, duration, element, fromTemplate, named, plural, rounded, setChildren, setLabels, write } from "./text.js";
-import { Tile } from "./tile.js";
+import { Panel } from "./panel.js";
 
 const STATE_MS = 500;
 const FRAME_MS = 100;
@@ -13,7 +13,7 @@ const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const ask = (path) => fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
 
 let runId = null;
-let tiles = new Map();
+let panels = new Map();
 let entries = new Map();
 let shownBanks = "";
 
@@ -32,7 +32,7 @@ async function refreshState() {
   }
   if (state.run_id !== runId) {
     // Counts, frame numbers and track ids all start again with the daemon.
-    [runId, tiles, entries] = [state.run_id, new Map(), new Map()];
+    [runId, panels, entries] = [state.run_id, new Map(), new Map()];
   }
   showStatus(state.phase, state.phase === "ready" ? "live" : state.phase);
   byId("reload-failed").hidden = !state.reload_failed;
@@ -42,18 +42,18 @@ async function refreshState() {
 }
 
 function showStreams({ streams, clock_s }) {
-  tiles = new Map(
+  panels = new Map(
     streams.map((stream) => {
       const key = JSON.stringify([stream.input, stream.source]);
-      const tile = tiles.get(key) ?? new Tile(stream.input, stream.source);
-      tile.showFigures(stream, clock_s);
-      return [key, tile];
+      const panel = panels.get(key) ?? new Panel(stream.input, stream.source);
+      panel.showFigures(stream, clock_s);
+      return [key, panel];
     }),
   );
-  const all = [...tiles.values()];
-  setChildren(byId("streams"), all.map((tile) => tile.node));
-  const rate = all.reduce((sum, tile) => sum + tile.rate, 0);
-  write(byId("summary"), `${plural(all.filter((tile) => tile.source).length, "source")} · ${rounded(rate)} frames/s`);
+  const all = [...panels.values()];
+  setChildren(byId("streams"), all.map((panel) => panel.node));
+  const rate = all.reduce((sum, panel) => sum + panel.rate, 0);
+  write(byId("summary"), `${plural(all.filter((panel) => panel.source).length, "source")} · ${rounded(rate)} frames/s`);
 }
 
 function showRecent({ recent, unix_s, streams }) {
@@ -92,17 +92,17 @@ function showBanks(banks) {
 
 async function refreshFrames() {
   if (document.body.dataset.phase === "lost") return;
-  const due = [...tiles.values()].filter((tile) => tile.source && tile.onScreen);
-  for (const tile of due.sort((a, b) => a.askedAt - b.askedAt).slice(0, FRAMES_A_TURN)) {
-    const query = new URLSearchParams({ input: tile.input, source: tile.source, after: tile.number });
+  const due = [...panels.values()].filter((panel) => panel.source && panel.onScreen);
+  for (const panel of due.sort((a, b) => a.askedAt - b.askedAt).slice(0, FRAMES_A_TURN)) {
+    const query = new URLSearchParams({ input: panel.input, source: panel.source, after: panel.number });
     const response = await ask(`live/frame?${query}`);
     if (response.status === 429) return; // it stays first in line
-    tile.askedAt = performance.now();
+    panel.askedAt = performance.now();
     if (response.status !== 200) continue;
     const bytes = new Uint8Array(await response.arrayBuffer());
     const end = bytes.indexOf(10);
     const bitmap = await createImageBitmap(new Blob([bytes.subarray(end + 1)], { type: "image/jpeg" }));
-    tile.showFrame(JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))), bitmap);
+    panel.showFrame(JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))), bitmap);
     bitmap.close();
   }
 }

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from streamdet.cluster.connection import private_settings
+from streamdet.workers.ray.connection import private_settings
 from tests.daemon.harness import free_port, wait_until
 
 _CLONE_NEWNET = 0x40000000

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from streamdet.daemon.processing import Recipe
-from streamdet.daemon.settings import Config, InputConfig, Section
+from streamdet.config.schema import Config, InputConfig, Section
 from streamdet.errors import InputError
+from streamdet.processing.settings import SearchSettings
 from streamdet.transport import RESULTS_ADDRESS
 from streamdet.wire.frames import show
 
@@ -60,13 +60,13 @@ def parse_config(table: dict[str, Any], folder: Path = Path(), origin: str = "co
     return config
 
 
-def recipe_for(config: Config, name: str) -> Recipe:
+def search_settings(config: Config, name: str) -> SearchSettings:
     """What is done to each frame of the input called `name`."""
     inputs = {entry.name: entry for entry in config.inputs}
     if name not in inputs:
         raise InputError(f"the config has no input {name!r}; it has {', '.join(map(repr, inputs))}")
     entry = inputs[name]
-    return Recipe(
+    return SearchSettings(
         banks={bank: config.banks[bank].bank for bank in entry.banks or config.banks},
         min_confidence=entry.min_confidence,
         roi=entry.roi,

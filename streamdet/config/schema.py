@@ -23,13 +23,13 @@ from pydantic import (
 )
 
 from streamdet.bank import Bank
-from streamdet.cluster.connection import check_ray_address
 from streamdet.cores import usable_cores
 from streamdet.detection.tracks import TrackSettings
 from streamdet.transport import KEEPALIVE_S, RESULTS_ADDRESS, read_key
 from streamdet.wire.formats import Format
 from streamdet.wire.frames import FrameLimits, check_layout, check_source
 from streamdet.wire.results import ResultFormat
+from streamdet.workers.ray.connection import check_ray_address
 
 _HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+|\*):(\d{1,5}|\*)"
 

@@ -1,17 +1,18 @@
-"""Recipes, frames and outcomes as plain bytes, which Ray passes on without pickling them."""
+"""Settings, frames and findings as plain bytes, which Ray passes on without pickling them."""
 
 import hashlib
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import msgpack
 import numpy as np
 
 from streamdet.bank import Bank
-from streamdet.daemon.processing import Outcome, Recipe
 from streamdet.errors import InputError
+from streamdet.processing.processor import Findings
+from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.frames import BadFrame, Frame, FrameLimits
 
@@ -20,46 +21,38 @@ from streamdet.wire.frames import BadFrame, Frame, FrameLimits
 _PIECE_BYTES = 96 * 1024
 _INLINE_BYTES = 8 * 2**20
 _DETECTION_KEYS = [field.name for field in fields(Detection)]
-_RECIPE_KEYS = [field.name for field in fields(Recipe) if field.init]
+_SETTINGS_KEYS = [field.name for field in fields(SearchSettings) if field.init]
 
 
 class WorkerError(Exception):
     """Our own code failed on a worker. The message holds the traceback from there."""
 
 
-@dataclass(frozen=True, slots=True)
-class Offline:
-    """How `detect` treats a frame, where the daemon would call `FrameProcessor.process`."""
-
-    best: int | None
-    decoded: bool
-
-
-def pack_recipe(recipe: Recipe, exhaustive: bool) -> bytes:
+def pack_settings(settings: SearchSettings) -> bytes:
     """Banks are named by their hashes, and travel apart."""
-    table = {key: getattr(recipe, key) for key in _RECIPE_KEYS}
-    table |= {"banks": dict(recipe.hashes), "limits": asdict(recipe.limits)}
-    if recipe.mask is not None:
-        table["mask"] = [recipe.mask.shape, np.packbits(recipe.mask).tobytes()]
-    return msgpack.packb([table, exhaustive])
+    table = {key: getattr(settings, key) for key in _SETTINGS_KEYS}
+    table |= {"banks": dict(settings.hashes), "limits": asdict(settings.limits)}
+    if settings.mask is not None:
+        table["mask"] = [settings.mask.shape, np.packbits(settings.mask).tobytes()]
+    return msgpack.packb(table)
 
 
-def recipe_key(packed: bytes) -> bytes:
+def settings_key(packed: bytes) -> bytes:
     return hashlib.sha256(packed).digest()[:16]
 
 
-def unpack_recipe(packed: bytes, banks: Mapping[str, Bank]) -> tuple[Recipe, bool]:
-    table, exhaustive = msgpack.unpackb(packed)
+def unpack_settings(packed: bytes, banks: Mapping[str, Bank]) -> SearchSettings:
+    table = msgpack.unpackb(packed)
     table["banks"] = {name: banks[content_hash] for name, content_hash in table["banks"].items()}
     table["limits"] = FrameLimits(**table["limits"])
     if table["mask"] is not None:
         (rows, cols), bits = table["mask"]
         mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=rows * cols)
         table["mask"] = mask.reshape(rows, cols).view(np.bool_)
-    return Recipe(**table), exhaustive
+    return SearchSettings(**table)
 
 
-def pack_frame(key: bytes, frame: Frame, offline: Offline | None = None) -> list[bytes]:
+def pack_frame(key: bytes, frame: Frame) -> list[bytes]:
     """A header, then the payload in pieces. An encoded picture is left for the worker to decode."""
     payload, layout = frame.payload, None
     if isinstance(payload, np.ndarray):
@@ -67,21 +60,27 @@ def pack_frame(key: bytes, frame: Frame, offline: Offline | None = None) -> list
         payload = np.ascontiguousarray(payload).reshape(-1).view(np.uint8).data
     data = memoryview(payload)
     step = _PIECE_BYTES if len(data) <= _INLINE_BYTES else len(data)
-    header = msgpack.packb([key, layout, offline and asdict(offline)])
+    header = msgpack.packb([key, layout, frame.bgr])
     return [header, *(bytes(data[at : at + step]) for at in range(0, len(data), step))]
 
 
-def unpack_frame(parts: Sequence[bytes]) -> tuple[bytes, Frame, Offline | None]:
-    key, layout, offline = msgpack.unpackb(parts[0])
+def unpack_frame(parts: Sequence[bytes]) -> tuple[bytes, Frame]:
+    key, layout, bgr = msgpack.unpackb(parts[0])
     data = bytearray().join(parts[1:])
     payload = np.frombuffer(data, layout[0]).reshape(layout[1]) if layout else memoryview(data)
-    return key, Frame("", None, payload), offline and Offline(**offline)
+    return key, Frame("", None, payload, bgr=bgr)
 
 
-def pack_outcome(outcome: Outcome, busy_s: float) -> bytes:
-    rows = [[getattr(found, key) for key in _DETECTION_KEYS] for found in outcome.detections]
-    rest = [outcome.truncated, outcome.timings, outcome.flat, outcome.fingerprint]
-    return msgpack.packb({"detections": rows, "rest": rest, "busy_s": busy_s})
+def pack_findings(findings: Findings) -> bytes:
+    rows = [[getattr(found, key) for key in _DETECTION_KEYS] for found in findings.detections]
+    rest = [
+        findings.truncated,
+        findings.timings,
+        findings.flat,
+        findings.fingerprint,
+        findings.busy_s,
+    ]
+    return msgpack.packb({"detections": rows, "rest": rest})
 
 
 def pack_error(error: Exception) -> bytes:
@@ -90,8 +89,8 @@ def pack_error(error: Exception) -> bytes:
     return msgpack.packb({"failed": "".join(traceback.format_exception(error))})
 
 
-def unpack_outcome(packed: bytes) -> tuple[Outcome, float]:
-    """The outcome and the seconds that the worker spent on it; or raises what the worker met."""
+def unpack_findings(packed: bytes) -> Findings:
+    """Raises whatever the worker met."""
     reply: dict[str, Any] = msgpack.unpackb(packed)
     if "failed" in reply:
         raise WorkerError(reply["failed"])
@@ -99,4 +98,4 @@ def unpack_outcome(packed: bytes) -> tuple[Outcome, float]:
         text, reason = reply["refused"], reply["reason"]
         raise BadFrame(text, reason) if reason else InputError(text)
     detections = [Detection(*row) for row in reply["detections"]]
-    return Outcome(detections, *reply["rest"]), reply["busy_s"]
+    return Findings(detections, *reply["rest"])

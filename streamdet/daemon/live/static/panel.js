@@ -8,10 +8,10 @@ const SILENT_S = 3;
 const TRAIL_POINTS = 25;
 const AREA_A_CAPTION = 12000; // square screen pixels; more captions would hide the picture
 
-export class Tile {
+export class Panel {
   constructor(input, source) {
     Object.assign(this, { input, source, number: 0, askedAt: 0, rate: 0, history: [], trails: new Map() });
-    this.node = fromTemplate("tile");
+    this.node = fromTemplate("panel");
     write(this.part("h2"), source || input);
     write(this.part(".input"), !source ? "no named source" : source === input ? "" : `on ${input}`);
   }

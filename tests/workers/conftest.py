@@ -3,9 +3,9 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.cluster.harness import Cluster, own_network
 from tests.daemon.harness import RunningDaemon
 from tests.programs import program, unavailable
+from tests.workers.harness import Cluster, own_network
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 # A capped lens still gives a few levels of noise. Floats have no such unit, so they must be equal.
 FLAT_LEVELS = 4
 # A prime, so that an object which moves over an even background lands in other sums.
-_LANES = 509
+_SUMS = 509
 
 
 def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
@@ -26,6 +26,6 @@ def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
 def fingerprint(pixels: np.ndarray) -> int:
     """A checksum of every byte of a contiguous frame, at the speed of memory."""
     data = pixels.reshape(-1).view(np.uint8)
-    whole = data.size - data.size % (8 * _LANES)
-    sums = data[:whole].view(np.uint64).reshape(-1, _LANES).sum(axis=0)
+    whole = data.size - data.size % (8 * _SUMS)
+    sums = data[:whole].view(np.uint64).reshape(-1, _SUMS).sum(axis=0)
     return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from streamdet import Detector
-from streamdet.daemon.processing import FrameProcessor, Recipe
-from streamdet.daemon.suspect import fingerprint, is_flat
+from streamdet.processing.processor import FrameProcessor
+from streamdet.processing.settings import SearchSettings
+from streamdet.processing.suspect import fingerprint, is_flat
 from streamdet.wire.frames import BadFrame, Frame
 from tests.scenes import COLS, ROWS, scene
 
@@ -12,7 +13,9 @@ FRAME = scene([("alpha", 20, 30), ("beta", 100, 70)])
 
 
 def process(bank, pixels, **settings):
-    return FrameProcessor(Recipe({"shapes": bank}, **settings)).process(Frame("s", 0, pixels))
+    return FrameProcessor(SearchSettings({"shapes": bank}, **settings)).process(
+        Frame("s", 0, pixels)
+    )
 
 
 def test_a_region_reports_in_the_whole_frames_pixels(bank):
@@ -31,10 +34,11 @@ def test_what_is_masked_does_not_use_up_the_limit(bank):
     best, second = process(bank, FRAME).detections
     mask = np.ones(FRAME.shape, bool)
     mask[round(best.y), round(best.x)] = False
-    outcome = process(bank, FRAME, mask=mask, max_detections=1)
-    assert (outcome.detections, outcome.truncated) == ([second], False)
-    processor = FrameProcessor(Recipe({"shapes": bank}, mask=mask))
-    assert [found.label for found in processor.detect(FRAME, best=1).detections] == [second.label]
+    findings = process(bank, FRAME, mask=mask, max_detections=1)
+    assert (findings.detections, findings.truncated) == ([second], False)
+    assert [hit.label for hit in process(bank, FRAME, mask=mask, best=1).detections] == [
+        second.label
+    ]
 
 
 @pytest.mark.parametrize("settings", [{"mask": np.ones((160, 120), bool)}, {"roi": [160, 0, 9, 9]}])
@@ -46,10 +50,10 @@ def test_a_frame_that_the_settings_do_not_fit_is_refused(bank, settings):
 
 def test_colour_order_applies_to_arrays_and_not_to_picture_files(bank):
     bgr = np.dstack([FRAME, FRAME // 2, 255 - FRAME])
-    recipe = Recipe({"shapes": bank}, colour="rgb")
+    settings = SearchSettings({"shapes": bank}, colour="rgb")
     rgba = np.dstack([bgr[..., ::-1], FRAME])
     for payload in (bgr[..., ::-1], rgba, cv2.imencode(".png", bgr)[1].tobytes()):
-        np.testing.assert_array_equal(recipe.pixels(Frame("s", 0, payload)), bgr)
+        np.testing.assert_array_equal(settings.pixels(Frame("s", 0, payload)), bgr)
 
 
 def test_dead_pixels_are_left_out(bank):

@@ -1,0 +1,1 @@
+"""The config file: `schema` lists its keys, and `loading` reads and checks it."""

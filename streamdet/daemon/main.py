@@ -1,0 +1,28 @@
+"""The daemon as a process. Light to import, so that signals are caught before the slow start."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NoReturn
+
+
+def serve(config: Path | dict[str, Any]) -> NoReturn:
+    """Run the daemon on a config file, or on the table that `run`'s options make, and exit."""
+    signals: SimpleQueue[int] = SimpleQueue()  # the one queue that is safe in a signal handler
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.put(number))
+    # The workers are the parallelism. A BLAS thread pool under each would only fight them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from streamdet.config.loading import load_config, parse_config
+    from streamdet.daemon.app import Daemon
+
+    if isinstance(config, Path):
+        daemon = Daemon(lambda: load_config(config))
+    else:
+        daemon = Daemon(lambda: parse_config(config, Path.cwd(), "the options"))
+    status = daemon.run(signals)
+    sys.stderr.flush()
+    os._exit(status)  # an ordinary exit can hang on, or crash under, a worker that is stuck in C

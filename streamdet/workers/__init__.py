@@ -1,0 +1,1 @@
+"""Where frames are searched. `protocol` says what a pool does; `threads` and `ray` do it."""

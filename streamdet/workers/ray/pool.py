@@ -1,0 +1,79 @@
+"""The worker pool, on Ray."""
+
+import threading
+import time
+from collections.abc import Mapping
+from functools import partial
+
+from streamdet.processing.settings import SearchSettings
+from streamdet.workers.protocol import W, WorkQueue, WorkSink
+from streamdet.workers.ray.actor_pool import DEPTH, ActorPool, StoredSettings
+from streamdet.workers.ray.messages import pack_frame, unpack_findings
+
+_TURN_S = 0.05
+
+
+class RayPool:
+    """A `WorkerPool`. One thread hands frames out; Ray's own thread brings the findings back."""
+
+    stages: tuple[str, ...] = ("transit",)
+
+    def __init__(self, address: str, workers: int | None) -> None:
+        self._actors = ActorPool(address, workers)
+        self._opened = False
+        self._thread: threading.Thread | None = None
+
+    def prepare(self, inputs: Mapping[str, SearchSettings]) -> dict[str, StoredSettings]:
+        if not self._opened:
+            # In the daemon this is not the main thread, on which Ray would take over SIGTERM.
+            self._actors.open()
+            self._opened = True
+        return dict(zip(inputs, self._actors.load(inputs.values()), strict=True))
+
+    def start(self, queue: WorkQueue[W], sink: WorkSink[W]) -> None:
+        thread = threading.Thread(
+            target=self._dispatch, args=(queue, sink), name="dispatcher", daemon=True
+        )
+        thread.start()
+        self._thread = thread
+
+    def _dispatch(self, queue: WorkQueue[W], sink: WorkSink[W]) -> None:
+        actors, slots = self._actors, 0
+        while not actors.closed:
+            if slots != (slots := DEPTH * actors.size):
+                queue.resize(slots)
+            # A frame stays in the queue, where it can go stale, until a worker has room for it.
+            if not actors.wait_for_room(_TURN_S):
+                continue
+            if job := queue.take(_TURN_S):
+                reply = partial(_settle, sink, job, time.monotonic())
+                actors.send(job.prepared, pack_frame(job.prepared.key, job.frame), reply)
+                del job, reply  # or an idle pool would keep the frame in memory
+
+    def stop(self, timeout_s: float) -> None:
+        self._actors.close()
+
+    @property
+    def size(self) -> int:
+        return self._actors.size
+
+    @property
+    def alive(self) -> bool:
+        return self._actors.alive and (self._thread is None or self._thread.is_alive())
+
+    @property
+    def longest_busy_s(self) -> float:
+        return self._actors.longest_busy_s
+
+
+def _settle(sink: WorkSink[W], job: W, sent_at: float, reply: bytes | None) -> None:
+    if reply is None:
+        sink.lose(job)
+        return
+    try:
+        findings = unpack_findings(reply)
+    except Exception as error:
+        sink.fail(job, error)
+    else:
+        findings.timings["transit"] = time.monotonic() - sent_at - findings.busy_s
+        sink.finish(job, findings)
