@@ -10,8 +10,8 @@ import pytest
 
 from streamdet import InputError
 from streamdet.cli.keygen import keygen
+from streamdet.config import schema
 from streamdet.config.loading import load_config, needing_restart, search_settings
-from streamdet.daemon import settings
 from streamdet.daemon.streams import DROP_REASONS
 from tests.daemon.harness import ROOT
 
@@ -67,7 +67,7 @@ def test_the_manuals_examples_are_valid(load):
 
 def test_the_manual_has_every_key():
     manual = (ROOT / "docs/configuration.md").read_text()
-    sections = [v for v in vars(settings).values() if type(v) is type(settings.Section)]
+    sections = [v for v in vars(schema).values() if type(v) is type(schema.Section)]
     keys = {f.alias or name for kind in sections for name, f in kind.model_fields.items()}
     assert len(keys) > 40
     assert {key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", manual)} == set()

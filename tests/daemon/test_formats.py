@@ -11,6 +11,8 @@ import zmq
 from tests.daemon.harness import DEADLINE_S, RunningDaemon, free_address, receive
 from tests.scenes import scene
 
+pytestmark = pytest.mark.slow
+
 GREY = scene([("alpha", 20, 30), ("beta", 100, 70)])
 COLOUR = np.dstack([GREY, GREY // 2 + 60, GREY // 3])
 DEEP = GREY.astype(np.uint16) * 9 + 30_000

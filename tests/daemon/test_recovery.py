@@ -25,6 +25,8 @@ from tests.daemon.harness import (
 )
 from tests.scenes import scene
 
+pytestmark = pytest.mark.slow
+
 FRAME = scene([("alpha", 8, 6)], shape=(40, 56))
 SO_ATTACH_FILTER = 26
 
