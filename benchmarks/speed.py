@@ -70,7 +70,7 @@ def sar_templates(label=None):
 def like_filters(name):
     """One template for each of the bank's filters and channels, of its window's size in pixels."""
     (group,) = detector(name).bank.groups
-    cell = group.settings.recipe.cell
+    cell = group.features.cell
     return [np.kron(plane, np.ones((cell, cell), "f4")) for h in group.filters for plane in h]
 
 

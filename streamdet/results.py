@@ -25,3 +25,9 @@ class Detection:
     scale: float | None = None
     bank: str | None = None
     track: int | None = None
+
+
+class Detections(list[Detection]):
+    """Best first. `truncated` says whether a limit left some out, or left candidates unexamined."""
+
+    truncated = False

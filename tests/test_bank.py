@@ -1,3 +1,5 @@
+import dataclasses
+import hashlib
 import io
 import json
 from pathlib import Path
@@ -6,14 +8,13 @@ import numpy as np
 import pytest
 
 from streamdet import Bank, Detector, InputError
-from streamdet.bank import Group
 from tests import scenes
 
 OBJECTS = [("alpha", 11, 70), ("beta", 97, 22)]
 
 
 def edited(bank, change):
-    with np.load(io.BytesIO(bank.to_bytes())) as file:
+    with np.load(io.BytesIO(dataclasses.replace(bank).to_bytes())) as file:
         arrays = dict(file)
     manifest = json.loads(arrays["manifest"].tobytes())
     change(manifest, arrays)
@@ -24,14 +25,11 @@ def edited(bank, change):
 
 def test_a_bank_made_by_hand_may_have_any_layout_and_an_empty_mask(bank):
     (group,), frame = bank.groups, scenes.scene(OBJECTS)
-    arrays = [
-        np.asfortranarray(a) for a in (group.filters, group.masks, group.levels, group.verifiers)
-    ]
-    labels = np.array([partition.label for partition in group.settings.partitions])
+    labels = np.array(group.windows.labels)
     for label in ("alpha", "beta"):
-        masks = arrays[1].copy("F")
+        masks = group.masks.copy("F")
         masks[labels != label] = False
-        made = Group(group.settings, arrays[0], masks, *arrays[2:])
+        made = group.but(filters=np.asfortranarray(group.filters), masks=masks)
         found = Detector(Bank((made,), bank.threshold)).detect(frame)
         assert [d.label for d in found] == [label]
 
@@ -44,9 +42,12 @@ def test_a_saved_bank_detects_the_same(bank, bank_path):
 
 
 def test_format_version_1_opens_whole():
-    bank = Bank.load(Path(__file__).parent / "fixtures" / "bank-v1.npz")
+    bank = Bank.load(path := Path(__file__).parent / "fixtures" / "bank-v1.npz")
+    assert bank.content_hash == hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    rewritten = Bank.from_bytes(dataclasses.replace(bank).to_bytes())
     found = Detector(bank).detect(scenes.scene(OBJECTS))
     assert scenes.places(found) == scenes.centres(OBJECTS)
+    assert Detector(rewritten).detect(scenes.scene(OBJECTS)) == found
     assert min(d.correntropy for d in found) > 0.5
     assert bank.report["groups"][0]["labels"] == {"alpha": 8, "beta": 8}
 
@@ -74,18 +75,22 @@ def test_damage_anywhere_is_an_error_or_harmless(bank):
             loaded = Bank.from_bytes(bytes(damaged))
         except InputError:
             continue
-        assert loaded.content_hash == bank.content_hash
+        assert dataclasses.replace(loaded).to_bytes() == dataclasses.replace(bank).to_bytes()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m, a: m.update(version=2), "version is 2; upgrade"),
+        (lambda m, a: m.update(version=3), "version is 3; upgrade"),
         (lambda m, a: m.update(threshold=7), "threshold"),
         (lambda m, a: m["groups"][0]["partitions"].pop(), "should hold"),
         (lambda m, a: m["groups"][0]["screening"].update(reduce=0), "screening.reduce"),
-        (lambda m, a: a.pop("0/levels"), "incomplete"),
-        (lambda m, a: [a.pop("0/levels"), a.pop("0/verifiers")], "incomplete"),
+        (lambda m, a: m["groups"][0]["features"].update(kind="os.system"), "no kind that"),
+        (lambda m, a: m["groups"][0].update(angles=[10, 0]), "not sorted"),
+        (lambda m, a: m["groups"][0]["decision"].update(weights=[1]), "incomplete"),
+        (lambda m, a: a.pop("0/verifiers/0/levels"), "verifiers.0.levels"),
+        (lambda m, a: a.update({"0/verifiers/0/levels": np.ones((99, 4), "f4")}), "should hold"),
+        (lambda m, a: a.update({"0/filters": 2 * a["0/filters"]}), "unit norm"),
         (lambda m, a: a.update({"0/masks": a["0/masks"][:, 1:]}), "should hold"),
         (lambda m, a: a["0/filters"].fill(np.nan), "finite"),
         (lambda m, a: a.update({"0/filters": np.array([print], object)}), "pickle"),

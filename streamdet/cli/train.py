@@ -25,6 +25,15 @@ def train(
     scales: Annotated[
         str | None, Option(metavar="0.8:1.25", help="Sizes to search. Default: as labelled.")
     ] = None,
+    polarity: Annotated[
+        str,
+        Option(
+            metavar="same|any", help="any: a template is also found with its contrast reversed."
+        ),
+    ] = "same",
+    network: Annotated[
+        bool, Option(help="With --no-network, the bank keeps to MACH and correntropy filters.")
+    ] = True,
     filter: Annotated[
         str | None,
         Option(help="mach-tradeoff (default), mach, umse-sdf, mse-sdf, umace, mace or gmach."),
@@ -60,6 +69,8 @@ def train(
             false_alarms=false_alarms,
             rotations=turns,
             scales=sizes,
+            polarity=polarity,
+            network=network,
             progress=progress,
             filter=filter,
             features=features,

@@ -1,1 +1,1 @@
-"""From pixels to detections. Knows no socket, metric or file."""
+"""The stages of detection. `search` runs them in order, and `detector` is the way in."""

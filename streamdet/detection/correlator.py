@@ -11,20 +11,12 @@ from itertools import pairwise
 import numpy as np
 import pyfftw
 
-from streamdet.detection.compiled import kernel, leaf
-from streamdet.detection.lanes import (
-    LANES,
-    filled,
-    higher,
-    in_whole_lanes,
-    load,
-    load_one,
-    peak_of,
-    store,
-    times_conjugate,
-    whole_lanes,
-)
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
+from streamdet.kernels.simd import (
+    in_whole_vectors,
+    whole_vectors,
+)
+from streamdet.kernels.tiles import keep_best, keep_best_mixed, load_tiles, multiply, raise_to
 
 _CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
 _SHARED_CACHE_BYTES = 16_000_000
@@ -45,9 +37,9 @@ class Correlator:
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
             mixing = basis @ flat.T
-            # Each sector starts on a lane of its own.
-            sectors = [in_whole_lanes(part) for part in np.split(mixing, bounds[1:-1], axis=1)]
-            self._mixing = in_whole_lanes(np.hstack(sectors))
+            # Each sector starts on a vector of its own.
+            sectors = [in_whole_vectors(part) for part in np.split(mixing, bounds[1:-1], axis=1)]
+            self._mixing = in_whole_vectors(np.hstack(sectors))
             self._bounds = np.cumsum([0] + [part.shape[1] for part in sectors])
             held = np.square(mixing).sum(axis=0)
             self.least_held = float((held / np.square(flat).sum(axis=1).clip(1e-12)).min())
@@ -81,19 +73,21 @@ class Correlator:
         for pairs in batches:
             forward = transform(size, len(pairs) * len(planes), True)
             (plan,) = forward.plans()
-            _load(planes, pairs, forward.values)
+            load_tiles(planes, pairs, forward.values)
             plan.execute()
             if self._mixing is not None:
                 responses = _responses(forward, spectra, across)
                 mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
-                _keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
+                keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
                 continue
             batch = max(1, _tiles_in_cache(size) // len(pairs))
             for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
-                highest = np.zeros((len(pairs), down, whole_lanes(2 * across)), np.float32)
+                highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
                 for k in range(first, stop, batch):
-                    _raise(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
-                _keep_best(highest, pairs, across, gain, scores)
+                    raise_to(
+                        highest, _responses(forward, spectra[k : min(k + batch, stop)], across)
+                    )
+                keep_best(highest, pairs, across, gain, scores)
         return scores
 
     def _spectra_for(self, size: int) -> np.ndarray:
@@ -160,7 +154,7 @@ def _responses(forward: Transform, spectra: np.ndarray, cols: int) -> np.ndarray
     count, channels, size, _ = spectra.shape
     inverse = transform(size, count * len(forward.values) // channels, False)
     plans = inverse.plans(cols)
-    _multiply(forward.values, spectra, inverse.values)
+    multiply(forward.values, spectra, inverse.values)
     for plan in plans:
         plan.execute()
     return inverse.values
@@ -189,114 +183,3 @@ def _bounding_weights(mixing: np.ndarray) -> np.ndarray:
     rest = np.sqrt(np.linalg.norm(mixing[1:], axis=1)) + 1e-9
     rest *= np.linalg.norm(mixing[1:] / rest[:, None], axis=0).max()
     return np.r_[mixing[0].max(), rest, mixing[0].min()].astype(np.float32)
-
-
-@leaf
-def _load(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None:
-    """`pairs` is (n, 2, 2): the first cell of each pair's real tile and imaginary tile."""
-    channels, size = planes.shape[0], tiles.shape[1]
-    tiles[:] = 0
-    for n in range(len(pairs)):
-        for part in range(2):
-            top, left = pairs[n, part, 0], pairs[n, part, 1]
-            rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
-            if min(rows, cols) < 1:
-                continue
-            level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
-            for k in range(channels):
-                for r in range(rows):
-                    source, target = planes[k, top + r, left:], tiles[n * channels + k, r, part:]
-                    for c in range(cols):
-                        target[2 * c] = source[c] - level
-
-
-@leaf
-def _multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
-    """out[filter, pair] = Σ over channels of tiles[pair] × conj(spectra[filter])"""
-    count, channels = spectra.shape[:2]
-    pairs, size = len(tiles) // channels, out[0].size
-    for i in range(count * pairs):
-        product = out[i]
-        for k in range(channels):
-            a, b = tiles[i % pairs * channels + k], spectra[i // pairs, k]
-            for j in range(0, size, LANES):
-                term = times_conjugate(load(a, j), load(b, j))
-                store(product, j, load(product, j) + term if k else term)
-
-
-@leaf
-def _raise(highest: np.ndarray, responses: np.ndarray) -> None:
-    (pairs, rows, cols), pitch = highest.shape, responses.shape[2]
-    for i in range(len(responses)):
-        best, values = highest[i % pairs], responses[i]
-        for r in range(rows):
-            for c in range(0, cols, LANES):
-                at = r * cols + c
-                store(best, at, higher(load(values, r * pitch + c), load(best, at)))
-
-
-@leaf
-def _keep_best(
-    highest: np.ndarray, pairs: np.ndarray, across: int, gain: np.ndarray, scores: np.ndarray
-) -> None:
-    for n in range(len(pairs)):
-        for part in range(2):
-            top, left = pairs[n, part, 0], pairs[n, part, 1]
-            for r in range(min(highest.shape[1], scores.shape[0] - top)):
-                line, gains = highest[n, r, part:], gain[top + r, left:]
-                best = scores[top + r, left : left + across]
-                for c in range(best.size):
-                    score = line[2 * c] * gains[c]
-                    best[c] = score if score > best[c] else best[c]
-
-
-@kernel
-def _keep_best_mixed(
-    responses: np.ndarray,
-    pairs: np.ndarray,
-    down: int,
-    across: int,
-    gains: np.ndarray,
-    scores: np.ndarray,
-    bounds: np.ndarray,
-    mixing: np.ndarray,
-    bound: np.ndarray,
-    floor: float,
-) -> None:
-    """Mixes only where `_bounding_weights` allows that a filter may reach the floor."""
-    rank, count = mixing.shape
-    ceiling = np.empty(2 * across, np.float32)
-    response = np.empty(rank, np.float32)
-    for row in range(len(pairs) * down):
-        n, r = divmod(row, down)
-        pair = pairs[n]
-        if r >= scores.shape[0] - pair[0, 0]:
-            continue
-        ceiling[:] = 0
-        for i in range(1, rank):
-            line, weight = responses[i * len(pairs) + n, r], bound[i] * bound[i]
-            for c in range(ceiling.size):
-                ceiling[c] += weight * line[c] * line[c]
-        line, most, least = responses[n, r], bound[0], bound[-1]
-        for c in range(ceiling.size):
-            shared = most if line[c] > 0 else least
-            ceiling[c] = np.sqrt(ceiling[c]) + shared * line[c]
-        for part in range(2):
-            y, left = pair[part, 0] + r, pair[part, 1]
-            for c in range(min(across, scores.shape[1] - left) if y < scores.shape[0] else 0):
-                gain = gains[0, y, left + c]
-                for sector in range(1, gains.shape[0]):
-                    gain = max(gain, gains[sector, y, left + c])
-                if ceiling[2 * c + part] * gain <= floor:
-                    continue
-                for i in range(rank):
-                    response[i] = responses[i * len(pairs) + n, r, 2 * c + part]
-                for sector in range(gains.shape[0]):
-                    best = filled(0)
-                    for at in range(bounds[sector], bounds[sector + 1], LANES):
-                        mixed = filled(0)
-                        for i in range(rank):
-                            mixed += load_one(response, i) * load(mixing, i * count + at)
-                        best = higher(mixed, best)
-                    score = peak_of(best) * gains[sector, y, left + c]
-                    scores[y, left + c] = max(scores[y, left + c], score)

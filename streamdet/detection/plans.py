@@ -9,6 +9,8 @@ import pyfftw
 TILE_SIZES = (32, 64, 128, 256, 512, 1024, 2048)
 # Spare columns keep the rows of a tile from falling into the same cache sets.
 ROW_PADDING = 4
+# Planning changes the wisdom, and pyFFTW takes no lock to read or add to it.
+_planner = threading.Lock()
 
 
 class Transform:
@@ -32,10 +34,11 @@ class Transform:
             steps = [(self._tiles, (2,)), (self._tiles[:, :, :cols], (1,))]
             # FFTW has ready-made code up to 128 points, where measuring finds nothing better.
             flags = ("FFTW_MEASURE" if size > 128 else "FFTW_ESTIMATE",)
-            self._plans[cols] = [
-                pyfftw.FFTW(tiles, tiles, axes=axes, direction=self._direction, flags=flags)
-                for tiles, axes in (steps if cols < size else [(self._tiles, (1, 2))])
-            ]
+            with _planner:
+                self._plans[cols] = [
+                    pyfftw.FFTW(tiles, tiles, axes=axes, direction=self._direction, flags=flags)
+                    for tiles, axes in (steps if cols < size else [(self._tiles, (1, 2))])
+                ]
             self.values[:] = 0
         return self._plans[cols]
 
@@ -58,9 +61,11 @@ def transform(size: int, count: int, forward: bool) -> Transform:
 
 def export_wisdom() -> bytes:
     """What FFTW has learnt about this machine, for `import_wisdom` in a later run."""
-    return b"\0".join(pyfftw.export_wisdom())
+    with _planner:
+        return b"\0".join(pyfftw.export_wisdom())
 
 
 def import_wisdom(wisdom: bytes) -> None:
     """Offer FFTW earlier wisdom. It ignores what is damaged or is from another build."""
-    pyfftw.import_wisdom((*wisdom.split(b"\0"), b"", b"")[:3])
+    with _planner:
+        pyfftw.import_wisdom((*wisdom.split(b"\0"), b"", b"")[:3])

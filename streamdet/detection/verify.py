@@ -1,110 +1,83 @@
-"""The correntropy MACE verifier, and its fusion with the MACH score.
+"""The verify stage: each verifier in turn, and the fusion of their scores."""
 
-With the kernel expanded as κ(u − v) ≈ Σ_r φ_r(u) φ_r(v), the paper's output (11) for a window z
-is Σ_r ⟨φ_r(z), h_r⟩. Training supplies φ as a table over grey levels, and the planes h_r.
-"""
+import math
 
 import numpy as np
 
-from streamdet.detection.compiled import inner, kernel, leaf
-from streamdet.detection.lanes import LANES, filled, in_strips, in_whole_lanes, load, total
-from streamdet.detection.windows import cut, standardise
-
-# The table's grey levels span these many standard deviations about the window's mean.
-LOWEST, HIGHEST = -4.0, 4.0
-
-
-def by_cell(levels: np.ndarray, verifiers: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """A group's arrays as `verify` reads them, with the terms innermost, and how many those are.
-
-    The table is (strips, grey levels + 1, LANES), and its last level is zero, for missing cells.
-    """
-    flat = np.moveaxis(verifiers, 1, -1).reshape(len(verifiers), -1)
-    return in_strips(np.pad(levels.T, ((0, 1), (0, 0)))), in_whole_lanes(flat, LANES), len(levels)
+from streamdet.bank import Gate, Group
+from streamdet.detection.effort import Effort, allowance
+from streamdet.detection.suppress import survivors
+from streamdet.features.pyramid import Pyramid
+from streamdet.kernels.jit import kernel
+from streamdet.peaks import Wanted
 
 
-@leaf
-def quantise(window: np.ndarray, levels: int, out: np.ndarray) -> None:
-    """The grey level of each value of a flat, standardised window."""
-    gain, last = np.float32((levels - 1) / (HIGHEST - LOWEST)), np.float32(levels - 1)
-    for i in range(window.size):
-        level = (window[i] - np.float32(LOWEST)) * gain + np.float32(0.5)
-        level = level if level > 0 else np.float32(0)
-        out[i] = np.int32(level if level < last else last)
+class Verifiers:
+    def __init__(self, group: Group) -> None:
+        self._decision = decision = group.decision
+        self._scorers = [verifier.scorer(group.windows) for verifier in group.verifiers]
+        self._weights = np.array(decision.weights)
+        self._gate_weights = np.array(decision.gate.weights if decision.gate else ())
 
+    def __call__(self, pyramid: Pyramid, peaks: np.ndarray, wanted: Wanted, effort: Effort) -> None:
+        """Set the verifiers' scores and the logit of each peak that is worth it."""
+        peaks["logit"] = -np.inf
+        chosen = np.flatnonzero(peaks["score"] >= wanted.min_score)
+        gate = self._decision.gate
+        for slot in range(len(self._scorers) - bool(gate)):
+            chosen = self._score(slot, pyramid, peaks, chosen)
+        if gate:
+            self._through_gate(gate, pyramid, peaks, chosen, wanted, effort)
+        else:
+            self._decide(peaks, chosen)
 
-@inner
-def _output(table: np.ndarray, h: np.ndarray, terms: int, grey: np.ndarray) -> float:
-    """The lanes past the last term read the next cells' weights, but meet zeros in the table."""
-    a = b = c = d = filled(0)
-    for strip in range(len(table)):
-        phi, at = table[strip], strip * LANES
-        for i in range(grey.size // 4):
-            a += load(phi, grey[4 * i] * LANES) * load(h, at)
-            b += load(phi, grey[4 * i + 1] * LANES) * load(h, at + terms)
-            c += load(phi, grey[4 * i + 2] * LANES) * load(h, at + 2 * terms)
-            d += load(phi, grey[4 * i + 3] * LANES) * load(h, at + 3 * terms)
-            at += 4 * terms
-        for i in range(grey.size % 4):
-            a += load(phi, grey[grey.size // 4 * 4 + i] * LANES) * load(h, at + i * terms)
-    return total(a + b + c + d)
+    def _score(
+        self, slot: int, pyramid: Pyramid, peaks: np.ndarray, chosen: np.ndarray
+    ) -> np.ndarray:
+        """Returns those of `chosen` that the verifier did not reject outright."""
+        if not len(chosen):
+            return chosen
+        scores = self._scorers[slot](pyramid, peaks, chosen)
+        chosen = chosen[kept := np.isfinite(scores)]
+        peaks["verifier_scores"][chosen, slot] = scores[kept]
+        return chosen
 
+    def _decide(self, peaks: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        logits = peaks["logit"][chosen] = fuse(peaks, chosen, self._weights) + self._decision.bias
+        return logits
 
-@inner
-def _restrict(present: np.ndarray, mask: np.ndarray) -> int:
-    """Keep only the cells in `mask`, and return its area."""
-    area = np.int32(0)
-    for i in range(mask.size):
-        present[i] &= mask[i]
-        area = np.int32(area + mask[i])
-    return int(area)
-
-
-@inner
-def _blank(grey: np.ndarray, present: np.ndarray, level: int) -> None:
-    for start in range(0, grey.size, present.size):
-        channel = grey[start:]
-        for i in range(present.size):
-            channel[i] = channel[i] if present[i] else np.uint32(level)
+    def _through_gate(
+        self,
+        gate: Gate,
+        pyramid: Pyramid,
+        peaks: np.ndarray,
+        chosen: np.ndarray,
+        wanted: Wanted,
+        effort: Effort,
+    ) -> None:
+        merit = fuse(peaks, chosen, self._gate_weights)
+        passing = np.flatnonzero(merit >= gate.floor + wanted.lowered)
+        queue = chosen[passing[(-merit[passing]).argsort(kind="stable")]]
+        most = allowance(gate.most, pyramid.shape)
+        done, stop = 0, max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
+        if gate.spacing < 1:
+            queue = survivors(peaks, queue, pyramid.shape, most + 1, gate.spacing)
+        # A caller who ignores the threshold still means objects by "finds".
+        level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0
+        while done < (end := min(stop, most, len(queue))):
+            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[done:end])
+            done = end
+            stop += gate.per_find * int(np.count_nonzero(self._decide(peaks, scored) >= level))
+        effort.truncated |= done == most < len(queue)
 
 
 @kernel
-def verify(
-    planes: np.ndarray,
-    valid: np.ndarray,
-    peaks: np.ndarray,
-    masks: np.ndarray,
-    table: np.ndarray,
-    verifiers: np.ndarray,
-    terms: int,
-    min_score: float,
-) -> None:
-    """Set the correntropy of each peak that reaches `min_score`.
-
-    `table`, `verifiers` and `terms` are from `by_cell`.
-    """
-    window = np.empty((planes.shape[0], masks.shape[1], masks.shape[2]), np.float32)
-    present = np.empty(masks.shape[1:], np.bool_)
-    grey = np.empty(window.size, np.uint32)
-    flat, seen, levels = window.reshape(-1), present.reshape(-1), table.shape[1] - 1
-    areas = masks.reshape(len(masks), -1)
-    for peak in peaks:
-        if peak.score < min_score:
-            continue
-        cut(planes, valid, peak.row, peak.col, peak.angle, window, present)
-        area = _restrict(seen, areas[peak.partition])
-        cells = standardise(window, present)
-        quantise(flat, levels, grey)
-        _blank(grey, seen, levels)
-        output = _output(table, verifiers[peak.partition], terms, grey)
-        # Over part of a window, this keeps the spread that clutter gives over a whole one.
-        peak.correntropy = output * np.sqrt(area / max(cells, 1))
-
-
-@leaf
-def fuse(peaks: np.ndarray, weights: tuple[float, float, float], min_score: float) -> None:
-    """Set each peak's logit. `weights` are the score's and the correntropy's, and the bias."""
-    for peak in peaks:
-        peak.logit = weights[0] * peak.score + weights[2] if peak.score >= min_score else -np.inf
-        if not np.isnan(peak.correntropy):
-            peak.logit += weights[1] * peak.correntropy
+def fuse(peaks: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted sum of each chosen peak's first scores, starting with the MACH filter's."""
+    sums = np.empty(len(chosen))
+    for i in range(len(chosen)):
+        peak = peaks[chosen[i]]
+        sums[i] = weights[0] * peak.score
+        for slot in range(len(weights) - 1):
+            sums[i] += weights[slot + 1] * peak.verifier_scores[slot]
+    return sums

@@ -25,23 +25,25 @@ def describe(bank: Bank) -> str:
         f"false alarms in a frame of {cols}×{rows}",
     ]
     for group, report in zip(bank.groups, bank.report.get("groups", []), strict=False):
-        lines += ["", *(f"  {name:<12} {text}" for name, text in _facts(bank, group, report))]
+        facts = report["facts"] if "facts" in report else _facts(bank, group, report)
+        facts = [*facts, *(("Warning", text) for text in report.get("warnings", ()))]
+        lines += ["", *(f"  {name:<12} {text}" for name, text in facts)]
     return "\n".join(lines)
 
 
 def _facts(bank: Bank, group: Group, report: dict[str, Any]) -> list[tuple[str, str]]:
-    settings, choices, screening = group.settings, report["choices"], group.settings.screening
+    settings, choices, screening = group, report["choices"], group.screening
     rows, cols = group.masks.shape[1:]
     labels = ", ".join(
         f"{_printable(label)} ({count})" for label, count in report["labels"].items()
     )
     verifier = "none"
-    if group.levels is not None:
+    if group.verifiers:
         verifier = f"correntropy MACE, sigma {choices['sigma']:g}, loading {choices['loading']:g}"
     screen = f"1/{screening.reduce} resolution, rank {screening.rank or 'full'}"
     facts = [
         ("Labels", labels + f"; {report['confusers']} confusers" * bool(report["confusers"])),
-        ("Features", f"{settings.recipe.kind}, cell {settings.recipe.cell} px"),
+        ("Features", f"{settings.features.kind}, cell {settings.features.cell} px"),
         ("Window", f"{choices['window']:g} of the box: {cols}×{rows} cells"),
         (
             "Filters",
@@ -88,7 +90,7 @@ def trials(bank: Bank) -> str:
     for report in bank.report.get("groups", []):
         rows = (
             [list(report["tried"][0]), *(t.values() for t in report["tried"])]
-            if report["tried"]
+            if report.get("tried")
             else []
         )
         lines += ["", *("".join(f"{value!s:>14}" for value in row) for row in rows)]
@@ -101,30 +103,18 @@ def draw_filters(bank: Bank) -> np.ndarray:
     Gradient filters show the edges that they look for, on black.
     """
     filters = [
-        (partition, group.settings.recipe.kind, h)
+        (partition, group.features, h)
         for group in bank.groups
-        for partition, h in zip(group.settings.partitions, group.filters, strict=True)
+        for partition, h in zip(group.partitions, group.filters, strict=True)
     ]
     pictures = []
-    for partition, kind, h in filters[:: math.ceil(len(filters) / _MOST_DRAWN)]:
+    for partition, features, h in filters[:: math.ceil(len(filters) / _MOST_DRAWN)]:
         caption = partition.label + (
             "" if partition.aspect is None else f" {partition.aspect:.0f}°"
         )
-        scaled = h / (np.abs(h).max() or 1)
-        shown = _strokes(scaled) if kind == "gradient" else 128 + 127 * scaled.transpose(1, 2, 0)
+        shown = features.picture(h / (np.abs(h).max() or 1))
         pictures.append((caption, shown.astype(np.uint8)))
     return contact_sheet(pictures)
-
-
-def _strokes(h: np.ndarray) -> np.ndarray:
-    """Orientation channels as short lines, along the edges that they answer to."""
-    side = 9
-    strokes = np.zeros((len(h), side, side), np.uint8)
-    for k, stroke in enumerate(strokes):
-        along = 4 * np.array([-math.sin(math.pi * k / len(h)), math.cos(math.pi * k / len(h))])
-        start, end = (np.rint(4 + sign * along).astype(int).tolist() for sign in (-1, 1))
-        cv2.line(stroke, start, end, 255, lineType=cv2.LINE_AA)
-    return np.max([np.kron(plane.clip(0), s) for plane, s in zip(h, strokes, strict=True)], axis=0)
 
 
 def contact_sheet(pictures: list[tuple[str, np.ndarray]]) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Σ_l g_l(z_l), a sum of one smooth function per pixel, from a table of polynomial pieces."""
 
 from collections.abc import Callable
+from functools import partial
 
-import numba
 import numpy as np
+
+from streamdet.kernels.jit import kernel
 
 # On cells no wider than σ, this many follow a Gaussian to about the precision of float32.
 _COEFFICIENTS = 8
@@ -34,7 +36,7 @@ class PixelTable:
         return _look_up(rows, self._table, self._low, self._scale)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@partial(kernel, fastmath={"contract"})
 def _look_up(
     rows: np.ndarray, table: np.ndarray, low: float, scale: float
 ) -> tuple[np.ndarray, bool]:

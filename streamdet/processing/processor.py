@@ -74,20 +74,22 @@ class FrameProcessor:
         # What is ignored must not use up the limit.
         masked = settings.mask is not None or settings.roi is not None
         found: list[Detection] = []
+        truncated = False
         for name, detector, floor in self._searches:
             hits = detector.detect(
                 region,
                 best=best and (max(best, settings.max_detections) if masked else best),
                 min_confidence=floor,
-                limit=None if masked or best else limit + 1,
+                limit=None if masked or best else limit,
                 invalid_value=settings.invalid_value,
                 timings=timings,
             )
+            truncated |= hits.truncated
             found += [replace(hit, bank=name, x=hit.x + left, y=hit.y + top) for hit in hits]
         if masked:
             found = [hit for hit in found if self._is_watched(hit, pixels.shape)]
         found.sort(key=lambda hit: -hit.confidence)
-        return found[:limit], best is None and len(found) > limit
+        return found[:limit], best is None and (truncated or len(found) > limit)
 
     def _region(self, pixels: np.ndarray) -> tuple[np.ndarray, int, int]:
         rows, cols = pixels.shape[:2]

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from streamdet.bank import FeatureKind
 from streamdet.errors import InputError
+from streamdet.features.protocol import Features
 from streamdet.filters import FILTER_NAMES
 
 MATCHED = 1000.0  # so much white noise that a MACH filter is the mean template
@@ -14,7 +14,7 @@ MATCHED = 1000.0  # so much white noise that a MACH filter is the mean template
 class Choices(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    features: FeatureKind = "intensity"
+    features: str = "intensity"
     cell: int = Field(default=1, ge=1, le=1024)  # pixels a side of one feature position
     window: float = Field(default=1.0, ge=0.25, le=1.5)  # as a fraction of the box
     partitions: int = Field(default=1, ge=1, le=1000)  # for each class, at most
@@ -41,6 +41,8 @@ def checked_pins(pins: dict[str, Any]) -> dict[str, Any]:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{first['loc'][0]} = {first['input']!r}: {first['msg']}") from None
+    if choices.features not in (kinds := Features.kinds()):
+        raise InputError(f"features = {choices.features!r}: choose from {', '.join(kinds)}")
     if choices.filter not in FILTER_NAMES:
         raise InputError(f"filter = {choices.filter!r}: choose from {', '.join(FILTER_NAMES)}")
     if choices.cell & (choices.cell - 1):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from streamdet.detection.features import shrink
-from streamdet.detection.pixels import Exposure, as_frame, measure_exposure, normalise
 from streamdet.errors import InputError
+from streamdet.features.exposure import Exposure, as_frame, measure_exposure, normalise
+from streamdet.features.pyramid import shrink
 from streamdet.labels import Box, Example
 
 DEFAULT_FRAME_SHAPE = (512, 640)
@@ -58,7 +58,7 @@ class Chip:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class Picture:
     name: str
     pixels: np.ndarray
     exposure: Exposure
@@ -66,15 +66,15 @@ class Frame:
 
 
 @dataclass
-class FrameSample:
+class PictureSample:
     """Evenly spaced frames: when they outgrow the memory allowed, every other one goes."""
 
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Picture] = field(default_factory=list)
     _seen: int = 0
     _stride: int = 1
     _bytes: int = 0
 
-    def offer(self, frame: Frame) -> None:
+    def offer(self, frame: Picture) -> None:
         if self._seen % self._stride == 0:
             self.frames.append(frame)
             self._bytes += frame.pixels.nbytes
@@ -87,8 +87,8 @@ class FrameSample:
 @dataclass
 class Collection:
     chips: list[Chip] = field(default_factory=list)
-    labelled: FrameSample = field(default_factory=FrameSample)
-    empty: FrameSample = field(default_factory=FrameSample)
+    labelled: PictureSample = field(default_factory=PictureSample)
+    empty: PictureSample = field(default_factory=PictureSample)
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -118,7 +118,7 @@ def collect(examples: Iterable[Example]) -> Collection:
             pixels[example.alpha < 0.5] = np.nan
         # A flat picture is poor clutter but no mistake. Any box in it is refused below.
         exposure = measure_exposure(pixels)
-        frame = Frame(example.name, pixels.copy(), exposure or Exposure(0, 1), example.boxes)
+        frame = Picture(example.name, pixels.copy(), exposure or Exposure(0, 1), example.boxes)
         collection.chips += [_chip(frame, box) for box in example.boxes]
         if exposure:
             (collection.labelled if example.boxes else collection.empty).offer(frame)
@@ -127,7 +127,7 @@ def collect(examples: Iterable[Example]) -> Collection:
     return collection
 
 
-def _chip(frame: Frame, box: Box) -> Chip:
+def _chip(frame: Picture, box: Box) -> Chip:
     place = box.place or frame.name
     if not min(box.width, box.height) >= 2:
         raise InputError(f"{place}: a box must be at least 2 pixels wide and high")

@@ -10,23 +10,24 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from streamdet.bank import Bank, Group
+from streamdet.bank import Bank
 from streamdet.errors import InputError
 from streamdet.labels import Example, read_examples
 from streamdet.media import read_frames
-from streamdet.training.calibration import Scored
 from streamdet.training.choices import checked_pins
 from streamdet.training.collect import Collection, collect
-from streamdet.training.evidence import Evidence
-from streamdet.training.families import FOLDS, Family, Range, families
-from streamdet.training.probes import make_probes
 from streamdet.training.progress import Progress, Suspect
-from streamdet.training.scenery import Tile, scenery
-from streamdet.training.screening import choose_screening
-from streamdet.training.tuning import STEPS, tune
-from streamdet.training.workshop import Workshop
+from streamdet.training.recipe import Options, Range, Trained
+from streamdet.training.rigid.backgrounds import Background, cut_backgrounds
+from streamdet.training.rigid.evidence import Evidence
+from streamdet.training.rigid.families import FOLDS, Family, families
+from streamdet.training.rigid.fitter import Fitter
+from streamdet.training.rigid.fusion import Scored
+from streamdet.training.rigid.samples import make_samples
+from streamdet.training.rigid.screening import choose_screening
+from streamdet.training.rigid.tuning import STEPS, tune
 
-# Scenery from each source, in boxes: enough to compare settings, and to set a threshold.
+# Background from each source, in boxes: enough to compare settings, and to set a threshold.
 _TUNING_AREA, _FINAL_AREA = 600, 3000
 _TUNING_CHIPS = 3000
 
@@ -39,6 +40,8 @@ def train(
     false_alarms: float = 0.05,
     rotations: Range | None = None,
     scales: Range | None = None,
+    polarity: str = "same",
+    network: bool = True,
     progress: Progress | None = None,
     **pins: Any,
 ) -> Bank:
@@ -52,6 +55,9 @@ def train(
     """
     pins, progress = checked_pins(pins), progress or Progress()
     _check_ranges(false_alarms, rotations, scales)
+    if polarity not in ("same", "any"):
+        raise InputError(f"polarity = {polarity!r}: choose same or any")
+    options = Options(false_alarms, rotations, scales, polarity == "any", network, pins)
     progress.step("reading the pictures", 0)
     examples = read_examples(labels) if isinstance(labels, str | Path) else labels
     collection = collect(chain(examples, _clutter_examples(clutter)))
@@ -72,19 +78,18 @@ def train(
                 progress.step(doing, (i + done) / len(kin))
 
             rate = false_alarms / len(kin)
-            built.append(_build(collection, family, rate, pins, tell, progress.suspect))
+            built.append(_build(collection, family, rate, options.pins, tell, progress.suspect))
 
     # One threshold serves the bank, so each group's logits move to meet it.
-    level = float(np.clip(np.mean([own for _, own, _ in built]), -20, 20))
+    level = float(np.clip(np.mean([each.level for each in built]), -20, 20))
     groups = []
-    for group, own, _ in built:
-        decision = group.settings.decision
-        shifted = decision.model_copy(
-            update={"bias": decision.bias + level - own, "borderline": level}
-        )
-        groups.append(group.with_settings(decision=shifted))
+    for each in built:
+        group, own = each.group, each.level
+        decision = group.decision
+        shifted = decision.but(bias=decision.bias + level - own, borderline=level)
+        groups.append(group.but(decision=shifted))
     progress.step("done", 1)
-    report = {"groups": [report for *_, report in built]}
+    report = {"groups": [each.report for each in built]}
     return Bank(tuple(groups), float(expit(level)), false_alarms, collection.frame_shape, report)
 
 
@@ -111,20 +116,19 @@ def _build(
     pins: dict[str, Any],
     tell: Callable[[str, float], None],
     show: Callable[[Suspect], None],
-) -> tuple[Group, float, dict[str, Any]]:
-    """One group, its threshold as a logit, and its report."""
+) -> Trained:
     sample = family.thinned(_TUNING_CHIPS)
     choices, tried = tune(
-        Workshop(sample, scenery(collection, sample, _TUNING_AREA), turned=False),
+        Fitter(sample, cut_backgrounds(collection, sample, _TUNING_AREA), turned=False),
         pins,
         lambda step: tell(f"choosing the {step}", 0.05 + 0.6 * STEPS.index(step) / len(STEPS)),
     )
 
-    workshop = Workshop(family, scenery(collection, family, _FINAL_AREA), turned=True)
+    fitter = Fitter(family, cut_backgrounds(collection, family, _FINAL_AREA), turned=True)
     folds = {}
     for fold in reversed(range(FOLDS)):  # fold 0 comes last: the finished fit reuses it
         tell("testing on held-out examples", 0.8 - 0.15 * (fold + 1) / FOLDS)
-        folds[fold] = workshop.examine(choices, fold)
+        folds[fold] = fitter.examine(choices, fold)
     scored = Scored(Evidence.pooled([evidence for _, evidence in folds.values()]))
     if not len(scored.found):
         raise InputError(
@@ -134,17 +138,17 @@ def _build(
     frame_shape = collection.frame_shape
     calibration = scored.calibrate(rate, math.prod(frame_shape))
     tell("building the filters", 0.8)
-    finished = workshop.fit(choices, None)
+    finished = fitter.fit(choices, None)
     if choices.verifier:
         tell("setting the threshold", 0.85)
         surveys = []
         for fold, (group, before) in folds.items():
             held_out, own = (
-                workshop.survey(each.with_settings(decision=calibration.decision), fold, before)
+                fitter.survey(each.but(decision=calibration.decision), fold, before)
                 for each in (group, finished)
             )
             # One scene's few false alarms differ from one fit to the next, so the finished
-            # group's own must count too, though it has met this ground.
+            # group's own must count too, though it has met this background.
             surveys += [held_out, own.clutter_alone("finished")]
         scored = Scored(Evidence.pooled(surveys))
         calibration = scored.calibrate(rate, math.prod(frame_shape), calibration.decision.min_score)
@@ -158,15 +162,15 @@ def _build(
     tell("choosing the screen", 0.9)
     distinct = range(FOLDS if family.can_hold_out else 1)
     screening = choose_screening(
-        [folds[fold][0].with_settings(decision=calibration.decision) for fold in distinct],
+        [folds[fold][0].but(decision=calibration.decision) for fold in distinct],
         calibration.level,
-        lambda fold: make_probes(family, workshop.tiles, fold, turned=True, plenty=True),
-        [tile for tile in workshop.tiles if tile.free_area],
+        lambda fold: make_samples(family, fitter.backgrounds, fold, turned=True, plenty=True),
+        [background for background in fitter.backgrounds if background.free_area],
         frame_shape,
     )
-    group = finished.with_settings(decision=calibration.decision, screening=screening)
+    group = finished.but(decision=calibration.decision, screening=screening)
 
-    suspects = [_suspect(tile, peak) for tile, peak in scored.evidence.suspects]
+    suspects = [_suspect(background, peak) for background, peak in scored.evidence.suspects]
     for suspect in sorted(filter(None, suspects), key=lambda suspect: -suspect.score):
         show(suspect)
     report = {
@@ -184,18 +188,18 @@ def _build(
         "suspects": len(suspects),
         "tried": tried,
     }
-    return group, calibration.level, report
+    return Trained(group, calibration.level, report)
 
 
-def _suspect(tile: Tile, peak: np.void) -> Suspect | None:
-    col, row = ((peak[axis] + 0.5) / tile.unit for axis in "xy")
-    reach = 0.75 * max(peak["width"], peak["height"]) / tile.unit
-    pixels = tile.image[
+def _suspect(background: Background, peak: np.void) -> Suspect | None:
+    col, row = ((peak[axis] + 0.5) / background.unit for axis in "xy")
+    reach = 0.75 * max(peak["width"], peak["height"]) / background.unit
+    pixels = background.image[
         max(0, int(row - reach)) : int(row + reach), max(0, int(col - reach)) : int(col + reach)
     ]
-    for piece in tile.pieces:
+    for piece in background.pieces:
         if 0 <= col - piece.left < piece.width and 0 <= row - piece.top < piece.height:
-            x = peak["x"] - piece.left * tile.unit + piece.origin[0]
-            y = peak["y"] - piece.top * tile.unit + piece.origin[1]
+            x = peak["x"] - piece.left * background.unit + piece.origin[0]
+            y = peak["y"] - piece.top * background.unit + piece.origin[1]
             return Suspect(piece.name, float(x), float(y), float(peak["score"]), pixels)
     return None

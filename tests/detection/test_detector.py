@@ -174,7 +174,7 @@ def test_a_lower_threshold_reaches_below_the_screens_floor(detector):
     frame = scene().astype(float)
     frame[40 : 40 + ROWS, 50 : 50 + COLS] += 4 * scenes.pattern("alpha")
     (faint,) = detector.detect(frame, best=1)
-    assert faint.score < detector.bank.groups[0].settings.decision.min_score
+    assert faint.score < detector.bank.groups[0].decision.min_score
     assert detector.detect(frame, min_confidence=0.95 * faint.confidence)[0].x == pytest.approx(
         faint.x
     )

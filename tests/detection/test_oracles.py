@@ -6,11 +6,16 @@ import pytest
 
 from streamdet import Detector, train
 from streamdet.detection.correlator import Correlator
-from streamdet.detection.decide import overlap, suppress
-from streamdet.detection.norms import mask_corners, reduce_planes, window_gains
-from streamdet.detection.peaks import PEAK
-from streamdet.detection.verify import HIGHEST, LOWEST, by_cell, verify
-from streamdet.training import verifier
+from streamdet.detection.suppress import suppress
+from streamdet.features.intensity import Intensity
+from streamdet.features.pyramid import Pyramid
+from streamdet.filters import correntropy_bank as verifier
+from streamdet.filters.correntropy_bank import HIGHEST, LOWEST
+from streamdet.kernels.boxes import overlap
+from streamdet.kernels.norms import mask_corners, reduce_planes, window_gains
+from streamdet.peaks import PEAK
+from streamdet.verifiers.correntropy import Correntropy, Solutions
+from streamdet.verifiers.protocol import Windows
 from tests import scenes
 
 
@@ -123,7 +128,7 @@ def test_the_verifier_matches_the_direct_double_sum(monkeypatch, tolerance, erro
     windows = (raw - raw.mean((1, 2, 3), keepdims=True)) / raw.std((1, 2, 3), keepdims=True)
     chips, present = windows[:7].astype("f4"), np.ones((7, rows, cols), bool)
     wanted = np.array([1.0, 1, 1, 1, 0, 0, 0])
-    design = verifier.VerifierDesign(chips, present, sigma, 3.0)
+    design = verifier.ConstrainedDesign(chips, present, sigma, 3.0)
     h = design.solve(chips, present, wanted)
 
     column = np.fft.irfft2(design.spectrum, (rows, cols))
@@ -147,10 +152,11 @@ def test_the_verifier_matches_the_direct_double_sum(monkeypatch, tolerance, erro
     peaks = np.zeros(1, PEAK)
     peaks["row"], peaks["col"] = (rows - 1) / 2, (cols - 1) / 2
     planes = (5 * raw[7] + 9).astype("f4")
-    arrays = by_cell(design.levels, h[None])
-    verify(planes, np.empty((0, 0), bool), peaks, present[:1], *arrays, 0.0)
+    group = Windows(Intensity(cell=1), (1.0,), (0.0,), present[:1], ("a",))
+    score = Correntropy.fit(Solutions(design, [h])).scorer(group)
+    (output,) = score(Pyramid(planes[0]), peaks, np.arange(1))
     assert expected > 0.3
-    assert peaks["correntropy"][0] == pytest.approx(expected, abs=error)
+    assert output == pytest.approx(expected, abs=error)
 
 
 @pytest.mark.parametrize(("cols", "kept"), [(100, 1), (300, 2)])

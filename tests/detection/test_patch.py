@@ -4,14 +4,14 @@ import numba
 import numpy as np
 import pytest
 
-from streamdet.detection.coarse import new_scorer, score_batch
-from streamdet.detection.features import ALL_VALID
-from streamdet.detection.lanes import in_strips
-from streamdet.detection.patch import load_patch, mask_runs, new_patch, score_around
-from streamdet.detection.windows import unit_filter
+from streamdet.features.pyramid import ALL_VALID
+from streamdet.kernels.coarse import new_scorer, score_batch
+from streamdet.kernels.patch import load_patch, mask_runs, new_patch, score_around
+from streamdet.kernels.simd import in_strips
+from streamdet.kernels.windows import unit_filter
 from tests.detection.test_oracles import slow_score
 
-SIDE = 19  # more places than there are lanes
+SIDE = 19  # more places than a vector holds
 
 
 @pytest.fixture(scope="module")

@@ -1,21 +1,23 @@
 import numpy as np
 import pytest
 
-from streamdet.detection.peaks import PEAK
-from streamdet.training.calibration import Scored
-from streamdet.training.evidence import AS_SEEN, Evidence, Sighting
+from streamdet.peaks import PEAK
+from streamdet.training.rigid.evidence import AS_SEEN, Evidence, TargetPeaks
+from streamdet.training.rigid.fusion import Scored
 
 
 def peaks(rng, count, score, correntropy):
     found = np.zeros(count, PEAK)
-    found["score"], found["correntropy"] = rng.normal((score, correntropy), 0.02, (count, 2)).T
+    found["score"], found["verifier_scores"][:, 0] = rng.normal(
+        (score, correntropy), 0.02, (count, 2)
+    ).T
     return found
 
 
 def evidence(targets, clutter):
     none, source = np.zeros(0, PEAK), ("clutter", AS_SEEN)
-    sightings = [Sighting(own, none, none, np.zeros(0), np.nan) for own in targets]
-    return Evidence(sightings, clutter={source: clutter}, areas={source: 1e8})
+    targets = [TargetPeaks(own, none, none, np.zeros(0), np.nan) for own in targets]
+    return Evidence(targets, clutter={source: clutter}, areas={source: 1e8})
 
 
 def test_the_confidence_rejects_two_kinds_of_clutter_at_once():

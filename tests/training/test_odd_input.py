@@ -43,9 +43,7 @@ def test_a_box_of_any_size_is_found_within_half_a_cell(size):
     frame = paste(np.full((height + 100, width + 100), 120.0), part, x, y)
     bank = train([Example("a", frame, (Box("part", 32, 48, width, height),))])
     found = Detector(bank).detect(frame)[0]
-    assert (found.x, found.y) == pytest.approx(
-        (x, y), abs=0.45 * bank.groups[0].settings.recipe.cell
-    )
+    assert (found.x, found.y) == pytest.approx((x, y), abs=0.45 * bank.groups[0].features.cell)
 
 
 def test_poses_stay_within_the_range_asked_for():

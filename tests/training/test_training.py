@@ -44,8 +44,8 @@ def turn_between(a, b):
     return abs((a - b + 180) % 360 - 180)
 
 
-def test_the_same_input_gives_the_same_bank(bank):
-    assert train(scenes.examples()).to_bytes() == bank.to_bytes()
+def test_the_same_input_gives_the_same_bank():
+    assert train(scenes.examples()).to_bytes() == train(scenes.examples()).to_bytes()
 
 
 def test_the_bank_records_its_choices_and_their_accuracy(bank):

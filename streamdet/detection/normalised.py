@@ -1,0 +1,50 @@
+"""Normalised correlation, for rigid objects: a coarse screen, shortlists, then exact scores."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamdet.bank import Group
+from streamdet.detection.poses import TurnedFilters, turn_filters
+from streamdet.detection.refine import close_calls, lay_out
+from streamdet.detection.screen import Candidates, Screen, Survey
+from streamdet.features.pyramid import Planes
+from streamdet.kernels.refine import refine
+from streamdet.peaks import Wanted, join
+
+
+class NormalisedCorrelation:
+    def __init__(self, group: Group, turned: TurnedFilters | None = None) -> None:
+        self._group, turned = group, turned or turn_filters(group)
+        self._screen = Screen(turned, group.screening, group.search)
+        self._layout = lay_out(group, turned, group.screening.reduce)
+        self._labels = np.array(group.windows.labels * len(group.angles), object)
+        self._everything = np.ones(len(turned.filters), np.bool_)
+        self.reach = max(turned.masks.shape[1:]) / 2 + self._layout.reach
+
+    def warm_up(self) -> None:
+        self._screen.correlator.warm_up()
+
+    def screen(self, level: int, planes: Planes, wanted: Wanted) -> Survey | None:
+        survey = self._screen.survey(planes.values, wanted.min_score)
+        return survey if survey and len(survey.peaks) else None
+
+    def refine(
+        self, level: int, planes: Planes, survey: Survey, which: slice, wanted: Wanted
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray] | None]:
+        group, floor = self._group, wanted.min_score
+        allowed = self._everything if wanted.without is None else self._labels != wanted.without
+        if not (candidates := self._screen.candidates(survey, which, floor, allowed)):
+            return join([]), None
+
+        def climb(starts: Candidates, stride: int) -> np.ndarray:
+            scale = group.scales[level]
+            peaks = refine(*planes, scale, *starts, self._layout, allowed, floor, stride)
+            peaks["level"] = level
+            return peaks
+
+        def second_look(peaks: np.ndarray) -> np.ndarray:
+            close = close_calls(group, peaks, candidates)
+            return climb(close, group.search.leap) if close else peaks[:0]
+
+        return climb(candidates, 1), second_look

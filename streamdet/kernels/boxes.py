@@ -1,0 +1,42 @@
+"""How much two boxes overlap."""
+
+from typing import Any
+
+import numpy as np
+
+from streamdet.kernels.jit import inline, kernel
+
+_GRID = 10  # points a side at which a box is sampled
+
+
+@kernel
+def overlap(a: tuple[float, ...], b: tuple[float, ...]) -> float:
+    """Intersection over union, to a few percent, of two boxes (x, y, width, height, angle)."""
+    if a[2] * a[3] < b[2] * b[3]:
+        a, b = b, a
+    if np.hypot(b[0] - a[0], b[1] - a[1]) > (np.hypot(a[2], a[3]) + np.hypot(b[2], b[3])) / 2:
+        return 0.0
+    cos, sin = np.cos(np.radians(a[4])), np.sin(np.radians(a[4]))
+    x, y = (b[0] - a[0]) * cos - (b[1] - a[1]) * sin, (b[0] - a[0]) * sin + (b[1] - a[1]) * cos
+    cos, sin = np.cos(np.radians(b[4] - a[4])), np.sin(np.radians(b[4] - a[4]))
+    inside = 0
+    for i in range(_GRID):
+        for j in range(_GRID):
+            # Each row and column is staggered, so that upright boxes meet 100 distinct offsets.
+            u = ((j + (i + 0.5) / _GRID) / _GRID - 0.5) * b[2]
+            v = ((i + (j + 0.5) / _GRID) / _GRID - 0.5) * b[3]
+            inside += (
+                abs(x + u * cos + v * sin) < a[2] / 2 and abs(y - u * sin + v * cos) < a[3] / 2
+            )
+    shared = inside / _GRID**2 * b[2] * b[3]
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+@inline
+def visible(peak: Any, shape: tuple[float, float]) -> tuple[float, ...]:
+    """An upright box without what lies outside the frame, where nothing tells two objects apart."""
+    left, right = max(peak.x - peak.width / 2, -0.5), min(peak.x + peak.width / 2, shape[1] - 0.5)
+    top, bottom = max(peak.y - peak.height / 2, -0.5), min(peak.y + peak.height / 2, shape[0] - 0.5)
+    if peak.angle != 0 or right <= left or bottom <= top:
+        return peak.x, peak.y, peak.width, peak.height, peak.angle
+    return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0.0

@@ -1,0 +1,199 @@
+"""Classes of about one size share a window, and become one group of the bank."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamdet.features.protocol import Features
+from streamdet.training.collect import Chip
+from streamdet.training.recipe import Range
+from streamdet.training.sampling import spread
+
+FOLDS = 4
+
+_ALIKE = 1.35  # the ratio of widths, or heights, within which two classes share a window
+_STEADY = 1.15  # boxes whose sizes vary less than this are taken as one size, loosely drawn
+_SMALLEST_WINDOW = 8  # pixels: a point target is known by the background around it
+_WORKING_SIZE = 180  # pixels a side of a box, past which training works at half resolution
+_BLOCKS = 12  # runs of consecutive examples in a class; a run stays in one fold
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The targets of one group, followed by every other labelled object as a confuser."""
+
+    chips: list[Chip]
+    targets: int  # how many of `chips` are targets
+    sizes: np.ndarray  # each chip's size over that of its class
+    width: float  # of a window that holds the box at scale 1, in frame pixels
+    height: float
+    rotations: Range | None
+    scales: Range | None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array([chip.box.label for chip in self.chips], object)
+
+    @cached_property
+    def classes(self) -> dict[str, np.ndarray]:
+        """The chips of each target class: in order of aspect, if all have one."""
+        found = {}
+        for label in sorted(set(self.labels[: self.targets])):
+            members = np.flatnonzero(self.labels == label)
+            if self.has_aspects(members):
+                members = members[np.argsort(self.aspects[members], kind="stable")]
+            found[label] = members
+        return found
+
+    @cached_property
+    def aspects(self) -> np.ndarray:
+        return np.array([chip.box.aspect for chip in self.chips], float) % 360
+
+    def has_aspects(self, members: np.ndarray) -> bool:
+        aspects = self.aspects[members]
+        return bool(np.isfinite(aspects).all() and (len(aspects) == 1 or np.ptp(aspects) > 0))
+
+    @cached_property
+    def can_hold_out(self) -> bool:
+        return bool(np.median([len(members) for members in self.classes.values()]) >= FOLDS)
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each chip's fold, or -1 for one that is never held out.
+
+        Neighbouring video frames are near copies, so folds take whole runs of them. Views with an
+        aspect are dealt round instead, since a missing run would be a missing side of the object.
+        """
+        folds = np.full(len(self.chips), -1)
+        for members in self.classes.values() if self.can_hold_out else ():
+            if len(members) > 1:
+                order = np.arange(len(members))
+                if not self.has_aspects(members):
+                    order = order * min(_BLOCKS, len(members)) // len(members)
+                folds[members] = order % FOLDS
+        folds[self.targets :] = np.arange(len(self.chips) - self.targets) % FOLDS
+        return folds
+
+    @property
+    def size(self) -> float:
+        return math.sqrt(self.width * self.height)
+
+    @property
+    def unit(self) -> int:
+        """Picture pixels a side of one pixel of the pictures that training works on."""
+        return 2 ** max(0, math.ceil(math.log2(self.size / _WORKING_SIZE)))
+
+    @cached_property
+    def is_colour(self) -> bool:
+        return all(chip.image.ndim == 3 for chip in self.chips[: self.targets])
+
+    @cached_property
+    def has_surroundings(self) -> bool:
+        """Whether most pictures show more than their boxes."""
+        ratios = [
+            math.prod(chip.image.shape[:2]) * chip.unit**2 / (chip.box.width * chip.box.height)
+            for chip in self.chips[: self.targets]
+        ]
+        return bool(np.median(ratios) > 1.5)
+
+    def thinned(self, most: int) -> "Family":
+        """With about `most` targets at most, taken evenly from each class."""
+        if self.targets <= most:
+            return self
+        share = most / self.targets
+        kept = [spread(m, max(2 * FOLDS, round(share * len(m)))) for m in self.classes.values()]
+        targets = np.sort(np.concatenate(kept))
+        order = np.append(targets, spread(np.arange(self.targets, len(self.chips)), most))
+        chips = [self.chips[i] for i in order]
+        return replace(self, chips=chips, targets=len(targets), sizes=self.sizes[order])
+
+    def poses(self, features: Features, cells: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The angles and scales to search with a window whose longer side has `cells`.
+
+        Halfway between two steps, the window's edge is about a cell out; half that for
+        features that pool finer pixels, whose cells are wide.
+        """
+        step = float(np.clip((2.2 if features.pool > 1 else 4.4) / cells, 0.05, 0.15))
+        angles, scales = [0.0], [1.0]
+        if self.rotations:
+            low, high = self.rotations
+            if high - low >= 360 - 2 * math.degrees(step):
+                count = 4 * math.ceil(math.pi / 2 / step)
+                angles = [360 * i / count for i in range(count)]
+            else:
+                angles = _ladder(low, high, math.degrees(step))
+        if self.scales:
+            low, high = map(math.log, self.scales)
+            scales = [math.exp(rung) for rung in _ladder(low, high, max(1.2 * step, 0.08))]
+        return tuple(angles), tuple(scales)
+
+
+def _ladder(low: float, high: float, step: float) -> list[float]:
+    """Rungs about `step` apart from end to end. If zero is in range it is one: the trained pose."""
+    anchor = min(max(0.0, low), high)
+    rungs = {anchor}
+    for end in (low, high):
+        count = math.ceil(abs(end - anchor) / step - 0.3)
+        rungs |= {anchor + (end - anchor) * i / count for i in range(1, count + 1)}
+    return sorted(rungs)
+
+
+def families(
+    chips: list[Chip], targets: set[str], rotations: Range | None, scales: Range | None
+) -> list[Family]:
+    labels = np.array([chip.box.label for chip in chips], object)
+    boxes = np.array([(chip.box.width, chip.box.height) for chip in chips], float)
+    sizes = np.sqrt(boxes.prod(axis=1))
+    windows = {}
+    for label in sorted(set(labels)):
+        own = labels == label
+        low, middle, high = np.percentile(sizes[own], [5, 50, 95])
+        sizes[own] = sizes[own] / middle if high > _STEADY * low else 1
+        windows[label] = np.percentile(boxes[own] / sizes[own, None], 70, axis=0)
+
+    kin: list[list[str]] = []
+    for label in sorted(targets, key=lambda name: (windows[name].prod(), name)):
+        for members in kin:
+            sides = np.array([windows[name] for name in (*members, label)])
+            if (sides.max(axis=0) <= _ALIKE * sides.min(axis=0)).all():
+                members.append(label)
+                break
+        else:
+            kin.append([label])
+
+    found = []
+    for members in kin:
+        own = np.array([label in members for label in labels])
+        # Other objects are negatives whatever their number, so a sample of them will do.
+        others = spread(np.flatnonzero(~own), max(1000, int(own.sum())))
+        order = np.concatenate([np.flatnonzero(own), others])
+        width, height = np.max([windows[name] for name in members], axis=0).clip(_SMALLEST_WINDOW)
+        seen = np.percentile(sizes[own], [1, 99]).clip(1 / 8, 32)
+        found.append(
+            Family(
+                [chips[i] for i in order],
+                int(own.sum()),
+                sizes[order],
+                float(width),
+                float(height),
+                rotations or _arc([chips[i].box.angle or 0.0 for i in np.flatnonzero(own)]),
+                scales or ((float(seen[0]), float(seen[1])) if np.ptp(seen) else None),
+            )
+        )
+    return found
+
+
+def _arc(angles: list[float]) -> Range | None:
+    """The shortest arc that holds `angles`; the whole circle if they are spread all round it."""
+    ordered = np.unique(np.mod(angles, 360))
+    if not ordered.any():
+        return None
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    # The widest gap among n random angles is about ln(n) / n of the circle.
+    if gaps.max() < min(150, 1.5 * 360 * math.log(len(ordered) + 1) / len(ordered)):
+        return 0.0, 360.0
+    low = float(ordered[(gaps.argmax() + 1) % len(ordered)])
+    low -= 360 * (low >= 180)
+    return low, low + 360 - float(gaps.max())

@@ -1,0 +1,100 @@
+"""Splits each class into partitions of like views, and designs one filter for each."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from streamdet.bank import Group, Partition
+from streamdet.detection.correlator import principal_axes
+from streamdet.filters import ClassStatistics, design
+from streamdet.kernels.windows import unit_filter
+from streamdet.training.choices import Choices
+from streamdet.training.rigid.families import Family
+from streamdet.training.rigid.stack import Stack
+from streamdet.training.sampling import spread
+
+_MOST_CHIPS = 600  # in one filter; its statistics have settled long before
+
+
+@dataclass(frozen=True, slots=True)
+class Views:
+    """The chips of one partition, and the shift that aligns each."""
+
+    members: np.ndarray
+    shifts: np.ndarray
+
+
+def split(family: Family, stack: Stack, usable: np.ndarray, count: int) -> list[Views]:
+    """Up to `count` partitions of the `usable` chips of each class."""
+    found = []
+    for members in family.classes.values():
+        members = members[usable[members]]
+        if family.has_aspects(members) or count >= len(members) or count == 1:
+            parts = np.array_split(members, min(count, len(members)))
+        else:
+            parts = _clusters(stack, members, count)
+        for part in parts:
+            part = spread(part, _MOST_CHIPS)
+            found.append(Views(part, stack.align(part)))
+    return found
+
+
+def _clusters(stack: Stack, members: np.ndarray, count: int) -> list[np.ndarray]:
+    rows = stack.windows(members)[0].reshape(len(members), -1)
+    rows -= rows.mean(axis=0)
+    points = (rows @ principal_axes(rows)[1][:32].T).astype(np.float64)
+    count = min(count, len(np.unique(points.round(2), axis=0)))
+    best = np.inf, np.zeros(len(members), int)
+    for seed in range(3):
+        with warnings.catch_warnings(action="ignore"):  # an empty cluster is simply left out
+            centres, owners = kmeans2(points, count, iter=20, minit="++", seed=seed)
+        scatter = np.square(points - centres[owners]).sum()
+        if scatter < best[0]:
+            best = scatter, owners
+    return [members[best[1] == k] for k in np.unique(best[1])]
+
+
+def design_group(
+    family: Family, stack: Stack, views: list[Views], clutter: ClassStatistics, choices: Choices
+) -> Group:
+    """A group of upright filters with no verifier, searched exhaustively."""
+    filters, masks, partitions = [], [], []
+    for part in views:
+        windows, present = stack.windows(part.members, part.shifts)
+        seen = present.mean(axis=0)
+        mask = seen >= 0.5 * seen.max()
+        h = design(choices.filter, ClassStatistics(windows), clutter, choices.gamma, choices.delta)
+        filters.append(unit_filter(h, mask))
+        masks.append(mask)
+        partitions.append(_describe(family, stack, part))
+    scales = family.poses(stack.features, max(stack.rows, stack.cols))[1]
+    return Group(
+        features=stack.features,
+        partitions=tuple(partitions),
+        filters=np.array(filters),
+        masks=np.array(masks),
+        scales=scales,
+    )
+
+
+def _describe(family: Family, stack: Stack, part: Views) -> Partition:
+    boxes = [family.chips[i].box for i in part.members]
+    sides = np.array([(box.width, box.height) for box in boxes]) / family.sizes[part.members, None]
+    width, height = np.median(sides, axis=0)
+    offsets = stack.offsets[part.members] - part.shifts[:, ::-1] * stack.features.cell
+    offset_x, offset_y = offsets.mean(axis=0)
+    aspect = None
+    if family.has_aspects(family.classes[boxes[0].label]):
+        direction = np.exp(1j * np.radians(family.aspects[part.members])).mean()
+        aspect = round(float(np.angle(direction, deg=True)), 6) % 360
+    return Partition(
+        label=boxes[0].label,
+        width=width,
+        height=height,
+        offset_x=offset_x,
+        offset_y=offset_y,
+        aspect=aspect,
+        examples=len(boxes),
+    )
