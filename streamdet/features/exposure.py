@@ -67,7 +67,7 @@ def _of_nearly_flat(
     present = np.count_nonzero(odd)
     if usual.size:
         odd &= (pixels != usual.astype(frame.dtype)).any(axis=2)
-    if not (count := np.count_nonzero(odd)):
+    if not (count := int(np.count_nonzero(odd))):
         return None
     rows = np.flatnonzero(odd.any(axis=1))
     rows = rows[:: min(count // _SAMPLES, len(rows) // 64) + 1]

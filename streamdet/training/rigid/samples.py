@@ -101,7 +101,7 @@ def _sample(
     box = (x, y, chip.box.width * growth, chip.box.height * growth, angle)
 
     backdrop = _backdrop(background, image.shape, rng)
-    # Made-up clutter has the object's own contrast. Real clutter may have much more, and the screen,
+    # Made-up clutter has the object's own contrast. Real clutter may have far more, and the screen,
     # whose masks are rough, must be tried on that.
     harshness = 2 ** rng.uniform(0, 1.5) if background.source == MADE_UP else 1
     harsh = backdrop + (harshness - 1) * (backdrop - np.nanmean(image))
