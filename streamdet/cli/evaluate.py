@@ -16,6 +16,9 @@ def evaluate(
     labels: Annotated[
         Path, typer.Argument(metavar="LABELS", help="Labelled pictures that it was not trained on.")
     ],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the labels' pictures are.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     report: Annotated[
         Path | None,
@@ -34,19 +37,24 @@ def evaluate(
     from rich.progress import track
 
     from streamdet import Bank, Detector
+    from streamdet.cli._streams import say
     from streamdet.evaluation import run
     from streamdet.labels import read_examples
+    from streamdet.labels.census import announced
+    from streamdet.saving import REPORT, check_output
 
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence must be from 0 to 1, not {min_confidence}")
-    # The suffix keeps a slip of the arguments from overwriting the bank or the labels.
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report is a web page; give a name that ends in .html")
 
     detector = Detector(Bank.load(bank), exhaustive=exhaustive)
+    read = read_examples(labels, held_out=True, images=images)
+    if report:
+        check_output(report, REPORT, [bank, *read.files])
     console = Console(stderr=True)
     examples = track(
-        read_examples(labels, held_out=True),
+        announced(read, say),
         "Evaluating",
         console=console,
         transient=True,

@@ -14,6 +14,9 @@ def train(
         Path, Argument(help="A CSV file, class folders, a template, or COCO, VOC or YOLO labels.")
     ],
     output: Annotated[Path, Option("--output", "-o", help="The bank file to write.")],
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the labels' pictures are.")
+    ] = None,
     clutter: Annotated[Path | None, Option(help="Frames with no target.")] = None,
     targets: Annotated[
         str | None, Option(metavar="A,B", help="Every other label is a confuser.")
@@ -54,16 +57,25 @@ def train(
     turns, sizes = _range(rotations, "--rotations", "0:360"), _range(scales, "--scales", "0.8:1.25")
     if output.is_dir() or not output.parent.is_dir():
         raise InputError(f"{output}: cannot write a bank there; name a file in an existing folder")
-    if output.resolve() == labels.resolve():
-        raise InputError(f"{output}: that would overwrite the labels; name another file")
 
     from streamdet.cli._progress import ConsoleProgress
+    from streamdet.cli._streams import say
     from streamdet.evaluation.portrait import describe
+    from streamdet.labels import read_examples
+    from streamdet.labels.census import announced
+    from streamdet.media.files import media_files
+    from streamdet.saving import BANK, PICTURE, check_output
     from streamdet.training import pipeline
+
+    examples = read_examples(labels, images=images)
+    inputs = [*examples.files, *(media_files(clutter) if clutter else ())]
+    suspects = output.with_name(f"{output.stem}-suspects.png")
+    check_output(output, BANK, inputs)
+    check_output(suspects, PICTURE, inputs)
 
     with ConsoleProgress() as progress:
         bank = pipeline.train(
-            labels,
+            announced(examples, say),
             clutter=clutter,
             targets=None if targets is None else [name.strip() for name in targets.split(",")],
             false_alarms=false_alarms,
@@ -85,7 +97,7 @@ def train(
         )
     bank.save(output)
     print(describe(bank))
-    progress.show_suspects(output.with_name(f"{output.stem}-suspects.png"))
+    progress.show_suspects(suspects)
     print(f"Wrote {output}", file=sys.stderr)
 
 

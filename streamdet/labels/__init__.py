@@ -1,22 +1,32 @@
 """Labels as users have them."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from streamdet.labels.model import Box, Example
+from streamdet.labels.model import Box, Example, Examples
 
-__all__ = ["Box", "Example", "read_examples"]
+__all__ = ["Box", "Example", "Examples", "read_examples"]
 
 
-def read_examples(path: str | Path, *, held_out: bool = False) -> Iterator[Example]:
+def read_examples(
+    path: str | Path, *, held_out: bool = False, images: str | Path | None = None
+) -> Examples:
     """Yield each labelled picture, decoded, in the order of first mention.
 
     `path` is a CSV file, a folder with a sub-folder for each label, one template image, or COCO,
     Pascal VOC or YOLO annotations. Of a YOLO data set with splits, the training one is read or,
-    with `held_out`, the test or validation one.
+    with `held_out`, the test or validation one. `images` is the pictures' folder, if they lie
+    elsewhere than the labels say.
     """
     # Imported here, so that those who need only Box and Example load no decoders.
     from streamdet.labels.layouts import read_marks
+    from streamdet.labels.locate import Locator
     from streamdet.labels.marks import examples_of
 
-    return examples_of(read_marks(Path(path), held_out))
+    path = Path(path)
+    marks = read_marks(path, held_out)
+    if images is not None:
+        locator = Locator()
+        marks = [replace(m, image=locator.find([m.image.name], [Path(images)])) for m in marks]
+    files = (path, *dict.fromkeys(mark.image for mark in marks))
+    return Examples(path, "", files, examples_of(marks))

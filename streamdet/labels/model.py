@@ -1,6 +1,8 @@
 """Labelled pictures, whatever file format they came from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -29,9 +31,23 @@ class Box:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A picture and every object in it. With no boxes, it is clutter."""
+    """A picture and every object in it. Whatever lies outside all its regions is clutter."""
 
     name: str
     pixels: np.ndarray  # (rows, cols), or (rows, cols, 3) in BGR order, at the file's own depth
     boxes: tuple[Box, ...] = ()
     alpha: np.ndarray | None = None  # (rows, cols) float32 in [0, 1]; None when opaque
+    ignored: tuple[Box, ...] = ()  # regions that are neither object nor clutter; not in `boxes`
+
+
+@dataclass(frozen=True, slots=True)
+class Examples(Iterator[Example]):
+    """An iterator that decodes each picture when it is asked for, and knows where they are from."""
+
+    path: Path
+    split: str  # such as "train"; empty where the labels have no splits
+    files: tuple[Path, ...]  # `path` and every picture
+    _remaining: Iterator[Example]
+
+    def __next__(self) -> Example:
+        return next(self._remaining)
