@@ -42,7 +42,7 @@ def test_train_says_what_it_chose_and_inspect_repeats_it(labels, tmp_path):
     ("words", "message"),
     [
         (["-o", "absent/bank.npz"], "existing folder"),
-        (["-o", "{}/labels.csv"], "overwrite the labels"),
+        (["-o", "{}/labels.csv"], "an input of this command"),
         (["-o", "{}/bank.npz", "--rotations", "360"], "as in 0:360"),
         (["-o", "{}/bank.npz", "--clutter", "absent"], "absent"),
     ],
