@@ -38,7 +38,7 @@ def measure(bank: Path, rate: float, rounds: int, seconds: float) -> None:
             return taken
 
         for state in [*times_ms] * rounds:
-            page.goto(daemon.url if state == "open" else "about:blank")
+            page.goto(daemon.page_url if state == "open" else "about:blank")
             feed(2 if state == "open" else IDLE_S + 1)
             before_s = sum(process.cpu_times()[:2])
             times_ms[state] += feed(seconds)

@@ -34,12 +34,10 @@ from streamdet.workers.ray.connection import check_ray_address
 _HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+|\*):(\d{1,5}|\*)"
 
 
-def _default_wisdom() -> Path:
+def _cache_folder() -> Path:
     if folder := os.environ.get("CACHE_DIRECTORY"):  # systemd's CacheDirectory=
-        return Path(folder.split(":")[0], "wisdom")
-    return Path(
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "streamdet/wisdom"
-    )
+        return Path(folder.split(":")[0])
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "streamdet")
 
 
 def _file(read: Callable[[Path], Any]) -> PlainValidator:
@@ -198,7 +196,10 @@ class OutputConfig(SocketConfig):
 
 class HttpConfig(Section):
     listen: Annotated[str, AfterValidator(_check_listen)] = "127.0.0.1:9464"
-    live_page: Literal["local", "network", "off"] = "local"
+    live_page: Literal["token", "network", "off"] = "token"
+    token_file: Annotated[Path, _file(Path)] = Field(
+        default_factory=lambda: _cache_folder() / "token"
+    )
 
 
 class LimitsConfig(Section):
@@ -226,7 +227,7 @@ class Config(Section):
     workers: Annotated[int, Field(gt=0, le=1024)] = Field(default_factory=usable_cores)
     stuck_after_s: Seconds = 30.0
     drain_s: Seconds = 10.0
-    wisdom: Annotated[Path, _file(Path)] = Field(default_factory=_default_wisdom)
+    wisdom: Annotated[Path, _file(Path)] = Field(default_factory=lambda: _cache_folder() / "wisdom")
     banks: Annotated[dict[Name, BankConfig], Field(min_length=1)]
     inputs: Annotated[list[InputConfig], Field(min_length=1)]
     output: OutputConfig = Field(default_factory=OutputConfig)

@@ -18,6 +18,7 @@ from streamdet.config.loading import needing_restart, search_settings, sharing_b
 from streamdet.config.schema import Config
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
+from streamdet.daemon.live.access import load_token
 from streamdet.daemon.live.page import LivePage
 from streamdet.daemon.metrics import Metrics, Status
 from streamdet.daemon.publisher import Publisher
@@ -57,11 +58,20 @@ class Daemon:
             {"/metrics": self.metrics.serve, "/healthz": self._healthz, "/readyz": self._readyz},
         )
         self._page = LivePage(self.status, self.receiver, self.publisher)
-        self.http.routes |= self._page.routes(self.config.http.live_page)
+        self._page_url = self._serve_page()
         self._systemd = Notifier()
         self._started: Future[None] = Future()
         self._reload_wanted = threading.Event()
         self._planner = threading.Thread(target=self._plan, name="planner", daemon=True)
+
+    def _serve_page(self) -> str | None:
+        """Add the live page's routes, and return the link that opens it."""
+        config = self.config.http
+        if config.live_page == "off":
+            return None
+        token = load_token(config.token_file) if config.live_page == "token" else None
+        self.http.routes |= self._page.routes(token)
+        return f"{self.http.url}/?token={token}" if token else f"{self.http.url}/"
 
     def run(self, signals: "SimpleQueue[int]") -> int:
         """Serve until SIGTERM or SIGINT comes out of `signals`. Returns the exit status."""
@@ -138,12 +148,14 @@ class Daemon:
         output = Link(output_spec(config.output), allowed_keys(config.output), self._gate)
         self.publisher.format, self.publisher.link = config.output.format, output
         self.receiver.apply(setups)
-        if self.status.phase != "starting":
-            return
-        self.status.phase = "ready"
         inputs: dict[str, list[str]] = {name: [] for name in setups}
         for link, input in self.receiver.links.values():
             inputs[input.name].append(link.address)
+        if self._page_url:
+            log.info("live page: %s", self._page_url, extra={"fields": {"page": self._page_url}})
+        if self.status.phase != "starting":
+            return
+        self.status.phase = "ready"
         log.info(
             "ready: %d worker(s); frames from %s; results at %s; HTTP at %s",
             self.pool.size,

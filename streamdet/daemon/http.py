@@ -23,7 +23,6 @@ class Request:
     path: str
     query: Mapping[str, str]
     headers: Message
-    client: str  # the peer's IP address
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +52,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
             raise InputError(
                 f"http.listen: cannot listen on {listen}: {error.strerror}; choose another address"
             ) from error
+        host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)  # one that can be opened
         self.url = f"http://{host}:{self.server_address[1]}"
         self.routes = dict(routes)
         self.throttle = Throttle()
@@ -113,9 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (route := self.server.routes.get(path)) is None:
             return Response(f"not found; try {', '.join(self.server.routes)}\n".encode(), 404)
         try:
-            return route(
-                Request(path, dict(parse_qsl(query)), self.headers, self.client_address[0])
-            )
+            return route(Request(path, dict(parse_qsl(query)), self.headers))
         except Exception as error:
             self.server.throttle.warn(path, lambda: f"http: {path} failed", error)
             return Response(b"internal error\n", 500)

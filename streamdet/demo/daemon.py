@@ -29,6 +29,7 @@ bind = "tcp://127.0.0.1:*"
 
 [http]
 listen = "127.0.0.1:0"
+token_file = "token"
 
 [log]
 format = "json"
@@ -60,11 +61,15 @@ def running_daemon(bank: Bank, frames_address: str) -> Iterator[RunningDaemon]:
         assert process.stdin and process.stderr
         try:
             entries = _log_entries(process.stderr)
-            ready = next((entry for entry in entries if "output" in entry), None)
-            if ready is None:
+            told: dict[str, str] = {}
+            for entry in entries:
+                told |= entry
+                if "output" in told:
+                    break
+            else:
                 raise ChildProcessError("the daemon did not start")
             threading.Thread(target=lambda: all(entries), daemon=True).start()
-            yield RunningDaemon(process, ready["output"], ready["http"])
+            yield RunningDaemon(process, told["output"], told["page"])
         finally:
             process.stdin.close()
             process.wait()

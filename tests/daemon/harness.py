@@ -160,6 +160,11 @@ class RunningDaemon:
     def log_records(self):
         return [json.loads(line) for line in self.log.splitlines() if line.startswith("{")]
 
+    @property
+    def page_url(self):
+        """The live page's link, as the log gives it."""
+        return next(record["page"] for record in self.log_records() if "page" in record)
+
     def get(self, path):
         """The status and body of an HTTP request. The status is None if nothing listens."""
         try:

@@ -30,8 +30,9 @@ def page(browser):
 
 
 def open_page(page, daemon):
-    page.goto(daemon.url)
+    page.goto(daemon.page_url)
     expect(page.get_by_role("status")).to_have_text("live")
+    assert "token" not in page.url
 
 
 def show(page, frames, left, top):
@@ -66,7 +67,9 @@ def test_boxes_move_and_the_page_outlives_a_restart(page, start_daemon):
 
     assert daemon.stop() == 0
     expect(page.get_by_role("status")).to_contain_text("disconnected")
-    start_daemon([daemon.input()], http=daemon.config["http"])
+    start_daemon(
+        [daemon.input()], http=daemon.config["http"], env={"XDG_CACHE_HOME": daemon.folder}
+    )
     show(page, frames, 110, 15)
     expect(page.get_by_role("status")).to_have_text("live")
 

@@ -33,7 +33,7 @@ class Rig:
         self.publisher = SimpleNamespace(run_id="run", watchers=())
         receiver = SimpleNamespace(inputs={"in": self.input})
         self.page = page.LivePage(Status(), receiver, self.publisher)
-        self.routes = self.page.routes("network")
+        self.routes = self.page.routes(None)
 
     def monotonic(self):
         return self.now_s
@@ -51,11 +51,11 @@ class Rig:
 
     def state(self):
         self.now_s += 0.5
-        return json.loads(self.routes["/live/state"](Request("", {}, Message(), "")).body)
+        return json.loads(self.routes["/live/state"](Request("", {}, Message())).body)
 
     def frame(self, source="cam", after=0):
         query = {"input": "in", "source": source, "after": str(after)}
-        return self.routes["/live/frame"](Request("", query, Message(), ""))
+        return self.routes["/live/frame"](Request("", query, Message()))
 
 
 @pytest.fixture

@@ -12,10 +12,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_finds_its_targets_and_ends_cleanly_on_ctrl_c():
     with started("demo", "--seconds", 0) as process:
-        url = re.fullmatch(r"Live page: (http://127\.0\.0\.1:\d+)/?\n", process.stdout.readline())[
-            1
-        ]
-        with build_opener(ProxyHandler({})).open(f"{url}/readyz", timeout=DEADLINE_S) as reply:
+        url = re.fullmatch(r"Live page: (\S+/\?token=\w+)\n", process.stdout.readline())[1]
+        with build_opener(ProxyHandler({})).open(url, timeout=DEADLINE_S) as reply:
             assert reply.status == 200
         live = [process.stdout.readline() for _ in range(4)]
         children = psutil.Process(process.pid).children()

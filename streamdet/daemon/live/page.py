@@ -15,7 +15,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from streamdet.daemon.http import Request, Response, Route
-from streamdet.daemon.live.access import refusal
+from streamdet.daemon.live.access import guarded
 from streamdet.daemon.live.pictures import jpeg
 from streamdet.daemon.live.recent import Recent
 from streamdet.daemon.live.watch import Key, Snapshot, View, Watch
@@ -41,6 +41,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
 }
 
 
@@ -54,13 +55,11 @@ class LivePage:
         self._state, self._state_at = b"", 0.0
         self._turn = 0
 
-    def routes(self, audience: str) -> dict[str, Route]:
-        """The routes for a value of `http.live_page`."""
-        if audience == "off":
-            return {}
+    def routes(self, token: str | None) -> dict[str, Route]:
+        """The page's routes: for those who have `token`, or with None for everyone."""
         routes = {path: _file(*entry) for path, entry in _FILES.items()}
         routes |= {"/live/state": self._serve_state, "/live/frame": self._serve_frame}
-        return routes if audience == "network" else {p: _local(r) for p, r in routes.items()}
+        return {path: guarded(route, token) for path, route in routes.items()} if token else routes
 
     def tend(self) -> None:
         """Let go of every picture once the last page has closed. Call it often."""
@@ -184,16 +183,3 @@ def _draw(snapshot: Snapshot) -> bytes:
 def _file(name: str, kind: str) -> Route:
     body = (files(__package__) / "static" / name).read_bytes()
     return lambda request: Response(body, 200, f"{kind}; charset=utf-8", _HEADERS)
-
-
-def _local(route: Route) -> Route:
-    def guarded(request: Request) -> Response:
-        if why := refusal(request):
-            text = (
-                f"The live page shows sensor imagery, so it is kept to this machine, and {why}.\n"
-                'To show it to all who can reach this port, set http.live_page = "network".\n'
-            )
-            return Response(text.encode(), 403)
-        return route(request)
-
-    return guarded

@@ -25,7 +25,9 @@ function showStatus(phase, text) {
 async function refreshState() {
   let state;
   try {
-    state = await (await ask("live/state")).json();
+    const response = await ask("live/state");
+    if (response.status === 403) return showStatus("lost", "the token has changed: open the link in the daemon's log");
+    state = await response.json();
   } catch {
     showStatus("lost", "disconnected, retrying");
     return;
@@ -115,5 +117,7 @@ async function repeat(job, periodMs) {
   }
 }
 
+// The cookie has the token now, so keep it out of the address bar, bookmarks and screenshots.
+history.replaceState(null, "", location.pathname);
 repeat(refreshState, STATE_MS);
 repeat(refreshFrames, FRAME_MS);
