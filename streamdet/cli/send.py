@@ -1,5 +1,6 @@
 """`streamdet send`"""
 
+import os
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -12,8 +13,11 @@ from streamdet.errors import InputError
 
 def send(
     inputs: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[INPUT]...", help="Images, folders, videos, .npy or recordings."),
+        list[str] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Images, folders, videos, .npy or recordings; or a camera's rtsp:// address.",
+        ),
     ] = None,
     camera: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Send this machine's camera N instead.")
@@ -43,33 +47,43 @@ def send(
     server_key: ServerKey = None,
 ) -> None:
     """Publish files, a recording or a camera as frames."""
+    from contextlib import ExitStack, closing, suppress
     from itertools import chain
 
     from streamdet.client import FramePublisher
-    from streamdet.media.video import camera_frames
-    from streamdet.offline.playback import file_items, play
+    from streamdet.media.cameras import is_address, local_camera, network_camera
+    from streamdet.offline.playback import file_items, forward, play
     from streamdet.offline.reading import Faults, list_files
     from streamdet.wire.frames import check_source
 
-    if bool(inputs) == (camera is not None):
-        raise InputError("name the files to send, or --camera N, but not both")
+    inputs = inputs or []
+    networked = any(map(is_address, inputs))
+    if bool(inputs) == (camera is not None) or (networked and len(inputs) > 1):
+        raise InputError("name the files to send, or one rtsp:// address, or --camera N")
+    captures = None if camera is None else local_camera(camera)
+    if networked:
+        captures = network_camera(inputs[0], say, os.environ.get("STREAMDET_CAMERA_PASSWORD"))
     options = link(bind, connect, secret_key, server_key)
     options |= {"source": check_source(source)}
-    options |= {"socket": "push", "backlog": 8} if push else {}
+    options |= {"socket": "push", "backlog": 1 if captures else 8} if push else {}
     faults, sent = Faults(), 0
-    files = list_files(inputs or [], faults)
-    items = file_items(files, faults, loop) if camera is None else camera_frames(camera)
-    first = next(items, None)  # before waiting for a reader, so that a wrong path shows at once
+    items = file_items(list_files(map(Path, [] if captures else inputs), faults), faults, loop)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        if first is not None:
-            with FramePublisher(**options) as publisher:
-                say(f"Sending on {publisher.address} as soon as a reader is there")
-                publisher.wait_for_peer()
-                # A camera's first frame has gone stale meanwhile.
-                for _ in play(chain([first] if files else [], items), publisher, rate, faults):
-                    sent += 1
-    except KeyboardInterrupt:
-        pass
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        # One frame is read before waiting for a reader, so that a wrong input shows at once.
+        if captures:
+            next(stack.enter_context(closing(captures)))
+        elif (first := next(items, None)) is not None:
+            items = chain([first], items)
+        if captures or first is not None:
+            publisher = stack.enter_context(FramePublisher(**options))
+            say(f"Sending on {publisher.address} as soon as a reader is there")
+            publisher.wait_for_peer()
+            for _ in (
+                forward(captures, publisher, rate)
+                if captures
+                else play(items, publisher, rate, faults)
+            ):
+                sent += 1
     say(f"Sent {sent:,} frames")
     faults.check()

@@ -33,6 +33,7 @@ class FileFrame:
     index: int  # its place in the file, from 0
     pixels: np.ndarray
     alpha: np.ndarray | None = None
+    turned: bool = False  # its orientation tag swapped the stored rows and columns
 
     @property
     def name(self) -> str:
@@ -44,7 +45,7 @@ def read_frames(path: str | Path) -> Iterator[FileFrame]:
     """Each frame of an image, multi-page TIFF, .npy array or video, or of a folder of them."""
     for file in media_files(path):
         for index, picture in enumerate(_pictures(file)):
-            yield FileFrame(file, index, picture.pixels, picture.alpha)
+            yield FileFrame(file, index, picture.pixels, picture.alpha, picture.turned)
 
 
 def media_files(path: str | Path) -> list[Path]:
@@ -87,11 +88,11 @@ def is_image(path: Path) -> bool:
     return bool(_IMAGE_SUFFIXES.fullmatch(path.suffix) or _IMAGE_START.match(first_bytes(path)))
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, count: int = 512) -> bytes:
     """Enough of a file to tell its kind by; nothing if it cannot be opened."""
     try:
         with open(path, "rb") as file:
-            return file.read(512)
+            return file.read(count)
     except OSError:
         return b""
 
@@ -107,7 +108,6 @@ def _is_video(path: Path) -> bool:
 def _pictures(path: Path) -> Iterator[DecodedImage]:
     if _is_video(path):
         with blaming(f"{path}: "):
-            path.open("rb").close()  # OpenCV would not say why a file cannot be opened
             yield from map(DecodedImage, video_frames(path))
     else:
         yield from read_pictures(path)

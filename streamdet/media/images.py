@@ -12,25 +12,28 @@ import imagecodecs
 import numpy as np
 from PIL import (
     BmpImagePlugin,
-    ExifTags,
     Image,
     Jpeg2KImagePlugin,
-    JpegImagePlugin,
     PngImagePlugin,
     PpmImagePlugin,
     WebPImagePlugin,
 )
 
 from streamdet.errors import InputError
-from streamdet.media import tiff
-from streamdet.media.pixels import MAX_PIXELS, DecodedImage, check_size, to_picture
+from streamdet.media import jpeg, tiff
+from streamdet.media.pixels import (
+    MAX_PIXELS,
+    DecodedImage,
+    check_size,
+    exif_orientation,
+    to_picture,
+)
 
 NPY_SIGNATURE = b"\x93NUMPY"
 FORMATS = "PNG, JPEG, BMP, PGM, TIFF, WebP or JPEG 2000"
 
-# But for JPEG, Pillow reads the headers alone: it cuts 16-bit colour to 8 bits.
+# Pillow reads the headers alone: it cuts 16-bit colour to 8 bits.
 _HEADERS = (
-    JpegImagePlugin.JpegImageFile,
     PngImagePlugin.PngImageFile,
     BmpImagePlugin.BmpImageFile,
     PpmImagePlugin.PpmImageFile,
@@ -122,19 +125,19 @@ def _npy_pictures(path: str | Path) -> Iterator[DecodedImage]:
 
 def _decode(file: BinaryIO, max_pixels: int) -> Iterator[DecodedImage]:
     file.seek(0)
-    if file.read(4) in tiff.SIGNATURES:
-        file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    if start.startswith(jpeg.SIGNATURE):
+        yield jpeg.jpeg_picture(file.read(), max_pixels)
+        return
+    if start in tiff.SIGNATURES:
         yield from tiff.tiff_pictures(file, max_pixels)
         return
     header = _header(file)
     check_size(header.height, header.width, max_pixels)
     if getattr(header, "is_animated", False):
         raise InputError("it is an animation, not one picture; save it as a video or as frames")
-    # PNG's own getexif would decode the whole picture, in case the tags came after it.
-    orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
-    if header.format == "JPEG":  # OpenCV prints a line for each padded frame of a webcam
-        yield to_picture(_jpeg_samples(header), orientation=orientation)
-        return
+    orientation = exif_orientation(header.info.get("exif", b""))
     file.seek(0)
     data = file.read()
     if header.format == "PNG":  # OpenCV drops the transparency of grey pictures
@@ -144,13 +147,6 @@ def _decode(file: BinaryIO, max_pixels: int) -> Iterator[DecodedImage]:
     if samples is None:
         raise InputError(f"cannot be read: the {header.format} data is damaged or cut short")
     yield to_picture(samples, orientation=orientation)
-
-
-def _jpeg_samples(image: Image.Image) -> np.ndarray:
-    if image.mode == "L":
-        return np.array(image)
-    data = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "BGR")
-    return np.frombuffer(bytearray(data), np.uint8).reshape(image.height, image.width, 3)
 
 
 def _header(file: BinaryIO) -> Image.Image:

@@ -1,19 +1,25 @@
 """The one layout that every decoder's output is brought to."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import ExifTags, Image
 
 from streamdet.errors import InputError
 
 # Above any camera's frame, and below what a small forged file could use to exhaust memory.
 MAX_PIXELS = 250_000_000
+_SIDEWAYS = (5, 6, 7, 8)
+
+warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Truncated File Read", module="PIL")
 
 
 @dataclass(frozen=True, slots=True)
 class DecodedImage:
     pixels: np.ndarray  # (rows, cols), or (rows, cols, 3) in BGR order, at the file's own depth
     alpha: np.ndarray | None = None  # (rows, cols) float32 in [0, 1]; None when opaque
+    turned: bool = False  # its orientation tag swapped the stored rows and columns
 
 
 def check_size(rows: int, cols: int, max_pixels: int) -> None:
@@ -22,6 +28,15 @@ def check_size(rows: int, cols: int, max_pixels: int) -> None:
             f"the picture is {cols}×{rows}, over the limit of {max_pixels:,} pixels; "
             "crop it or scale it down"
         )
+
+
+def exif_orientation(block: bytes) -> int:
+    """A block that cannot be read turns nothing, as in viewers: the pixels are no worse for it."""
+    try:
+        (tags := Image.Exif()).load(block)
+        return int(tags.get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        return 1
 
 
 def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) -> DecodedImage:
@@ -43,6 +58,7 @@ def to_picture(samples: np.ndarray, *, rgb: bool = False, orientation: int = 1) 
     return DecodedImage(
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
         _opacity(samples[..., -1]) if channels in (2, 4) else None,
+        orientation in _SIDEWAYS,
     )
 
 
@@ -62,7 +78,7 @@ def _opacity(plane: np.ndarray) -> np.ndarray | None:
 
 def _upright(samples: np.ndarray, orientation: int) -> np.ndarray:
     """Turn the picture as viewers and labelling tools do, so that their boxes fit it."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in _SIDEWAYS:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         samples = samples[:, ::-1]

@@ -1,49 +1,72 @@
-"""Video files and cameras."""
+"""Video files."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-import cv2
+import av
 import numpy as np
+from av.container import InputContainer
 
 from streamdet.errors import InputError
 from streamdet.media.pixels import MAX_PIXELS, check_size
 
-# FFmpeg's names for 8-bit and 16-bit grey, which OpenCV would otherwise turn into 8-bit colour.
-_GREY = {int.from_bytes(tag, "little") for tag in (b"Y800", b"Y1\0\x10")}
+# A playlist under a video's name must not make FFmpeg open another file or an address.
+_THIS_FILE_ONLY = {"protocol_whitelist": "none"}
+_MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
 
 
 def video_frames(path: str | Path) -> Iterator[np.ndarray]:
-    # An absolute path, so that FFmpeg never takes a name with a colon for an address. Bytes,
-    # because OpenCV crashes on a name that is not valid Unicode.
-    name = os.fsencode(os.path.abspath(path))
-    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)  # type: ignore[call-overload]
-    try:
-        rows, cols = capture.get(cv2.CAP_PROP_FRAME_HEIGHT), capture.get(cv2.CAP_PROP_FRAME_WIDTH)
-        check_size(int(rows), int(cols), MAX_PIXELS)
-        if int(capture.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT)) in _GREY:
-            capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-        stated, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-        count, played_s = 0, 0.0
-        while (read := capture.read())[0]:
-            count, played_s = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield read[1]
-    finally:
-        capture.release()
+    """Every frame that can be decoded. If any cannot, InputError follows the last."""
+    with open(path, "rb") as file:
+        damaged = _promised_bytes(file) > os.fstat(file.fileno()).st_size
+        count = 0
+        with av.open(file, "r", options=_THIS_FILE_ONLY, metadata_errors="replace") as container:
+            stream = video_stream(container)
+            stream.thread_type = "AUTO"
+            for packet in container.demux(stream):
+                try:
+                    frames = [] if packet.is_corrupt else stream.decode(packet)
+                except av.InvalidDataError:
+                    # A capture of a live stream starts with pieces of a frame that came before.
+                    damaged |= count > 0
+                    continue
+                damaged |= packet.is_corrupt
+                for frame in frames:
+                    count += 1
+                    yield frame_pixels(frame)
     if count == 0:
         raise InputError("no frame can be decoded: the video is damaged, or its codec is unknown")
-    # Some containers only estimate their count, from the duration and a nominal rate.
-    if max(count, played_s * rate) < 0.95 * stated - 2:
-        raise InputError(f"it is cut short after {count} of {stated:.0f} frames; copy it again")
+    if damaged:
+        raise InputError(f"it is damaged or cut short, and gave {count} frames; copy it again")
 
 
-def camera_frames(index: int) -> Iterator[np.ndarray]:
-    """Frames from this machine's camera `index`, for as long as they are asked for."""
-    capture = cv2.VideoCapture(index)
-    try:
-        while (read := capture.read())[0]:
-            yield read[1]
-    finally:
-        capture.release()
-    raise InputError(f"camera {index} gives no frames; check that it is plugged in and not in use")
+def video_stream(container: InputContainer) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        raise InputError("it holds no video: it is cut short, or its codec is unknown")
+    check_size(stream.height, stream.width, MAX_PIXELS)
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+    return stream
+
+
+def frame_pixels(frame: av.VideoFrame) -> np.ndarray:
+    """Grey with its own values, or 8-bit BGR, turned upright as a player would."""
+    grey = frame.format.name.startswith("gray")
+    pixels = frame.to_ndarray() if grey else frame.to_ndarray(format="bgr24")
+    # A copy, since the decoder predicts later frames from this memory.
+    return np.rot90(pixels, round(frame.rotation / 90)).copy()
+
+
+def _promised_bytes(file: BinaryIO) -> int:
+    """The length that an AVI or Matroska file states, or 0. FFmpeg takes any end for theirs."""
+    start = file.read(512)
+    file.seek(0)
+    # All ones stand for a length that the writer did not know.
+    if start.startswith(b"RIFF") and start[4:8] != b"\xff" * 4:
+        return 8 + int.from_bytes(start[4:8], "little")
+    if (segment := _MATROSKA_SEGMENT.match(start)) and segment[1] != b"\xff" * 7:
+        return segment.end() + int.from_bytes(segment[1])
+    return 0

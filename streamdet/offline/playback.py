@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from streamdet.client import FramePublisher
 from streamdet.media import FileFrame
+from streamdet.media.cameras import Capture
 from streamdet.offline.reading import Faults, Recorded, file_meta, read_file
 from streamdet.wire.frames import BadFrame
 
@@ -44,19 +43,19 @@ def file_items(files: list[Path], faults: Faults, loop: bool) -> Iterator[FileFr
 
 
 def play(
-    items: Iterable[FileFrame | Recorded | np.ndarray],
+    items: Iterable[FileFrame | Recorded],
     publisher: FramePublisher,
     rate_hz: float | None,
     faults: Faults,
 ) -> Iterator[None]:
     """Send each item when it is due, and yield once it is sent.
 
-    With no `rate_hz`, files go at FILE_RATE_HZ, a recording at its own pace, and a camera's bare
-    arrays as they come. A rate of 0 waits for nothing.
+    With no `rate_hz`, files go at FILE_RATE_HZ and a recording at its own pace. A rate of 0 waits
+    for nothing.
     """
     pace, last_ns = Pace(), 0
     for item in items:
-        interval_s = 0 if isinstance(item, np.ndarray) else 1 / FILE_RATE_HZ
+        interval_s = 1 / FILE_RATE_HZ
         if isinstance(item, Recorded):
             if item.index:
                 interval_s = max(item.message.offset_ns - last_ns, 0) / 1e9
@@ -64,12 +63,24 @@ def play(
         pace.wait(interval_s if rate_hz is None else rate_hz and 1 / rate_hz)
         if isinstance(item, Recorded):
             publisher.send_parts(item.message.parts)
-        elif isinstance(item, np.ndarray):
-            publisher.send(item)
         else:
             try:
                 publisher.send(item.pixels, meta=file_meta(item))
             except BadFrame as error:
                 faults.report(f"{item.name}: {error}", item.path)
                 continue
+        yield
+
+
+def forward(
+    captures: Iterator[Capture], publisher: FramePublisher, rate_hz: float | None
+) -> Iterator[None]:
+    """Send a camera's newest frame, at most `rate_hz` times a second, and yield once it is sent."""
+    pace = Pace()
+    while True:
+        # Every wait comes before a frame is taken, so that none ages in our hands.
+        pace.wait(1 / rate_hz if rate_hz else 0)
+        publisher.wait_for_peer()
+        capture = next(captures)
+        publisher.send(capture.pixels(), captured_ns=capture.captured_ns)
         yield

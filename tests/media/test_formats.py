@@ -1,5 +1,6 @@
 """Every file of ../shared/data/formats, against decoders that do not produce its pixels here."""
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -66,6 +67,39 @@ def test_every_layout_of_the_shapes_tiff_shows_the_same_picture():
             error = np.abs(pixels * expected.max() / pixels.max() - expected).mean()
             lossy = any(word in path.name for word in ("jpg", "palette", "half", "multi_"))
             assert error < (5 if lossy else 0.3), (frame.name, error)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "values"),
+    [
+        ("g12.mkv", 10, range(2000, 2016)),
+        ("g14.mkv", 10, range(2000, 2016)),
+        ("g16le.mkv", 10, range(7000, 7120)),
+        ("g16be_png.mov", 10, range(7000, 7120)),
+        ("longaudio.mkv", 50, None),
+        ("offset.mkv", 200, None),
+        ("trimmed.mp4", 75, None),
+    ],
+)
+def test_videos_give_every_frame_and_every_level(name, count, values):
+    frames = [frame.pixels for frame in read_frames(DATA / "formats" / "video" / name)]
+    assert len(frames) == count
+    if values:
+        assert frames[0].ndim == 2 and np.unique(frames[0]).tolist() == list(values)
+
+
+def test_a_12_bit_jpeg_keeps_its_depth():
+    path = DATA / "formats" / "jpeg_12bit.jpg"
+    with av.open(path) as container:
+        expected = next(container.decode()).to_ndarray() >> 4  # FFmpeg fills 16 bits
+    pixels = read_image(path)
+    assert pixels.dtype == np.uint16 and 255 < pixels.max() < 4096
+    np.testing.assert_allclose(pixels, expected, atol=2)
+
+
+def test_a_jpeg_with_a_bad_exif_block_is_read():
+    path = DATA / "formats" / "jpeg_bad_exif.jpg"
+    np.testing.assert_array_equal(read_image(path), cv2.imread(str(path), cv2.IMREAD_UNCHANGED))
 
 
 @pytest.mark.parametrize(

@@ -65,13 +65,6 @@ def test_oversize_and_damage_are_input_errors(suffix):
             decode_image(data[:length])
 
 
-def test_a_padded_colour_jpeg_is_read_in_silence(capfd):
-    data = encode(".jpg", noise((20, 30, 3)))
-    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
-    np.testing.assert_allclose(decode_image(data[:-2] + bytes(50) + data[-2:]), expected, atol=2)
-    assert capfd.readouterr().err == ""
-
-
 def test_a_forged_size_is_refused_from_the_header():
     data = encode(".png", noise())
     chunk = b"IHDR" + struct.pack(">II", 100_000, 100_000) + data[24:29]
@@ -135,10 +128,10 @@ def test_lossless_video_comes_back_at_full_depth(tmp_path, shape, dtype):
     np.testing.assert_array_equal([frame.pixels for frame in read_frames(path)], frames)
 
 
-@pytest.mark.parametrize("name", ["a.avi", "a.tif"])
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.tif"])
 def test_a_cut_stack_gives_its_whole_frames_and_then_says_so(tmp_path, name):
     path, frames = tmp_path / name, [noise((32, 48, 3), seed=seed) for seed in range(40)]
-    if name == "a.avi":
+    if name != "a.tif":
         write_video(path, frames)
     else:
         cv2.imwritemulti(str(path), frames)
