@@ -1,6 +1,5 @@
 """Labels as users have them."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from streamdet.labels.model import Box, Example, Examples
@@ -14,19 +13,17 @@ def read_examples(
     """Yield each labelled picture, decoded, in the order of first mention.
 
     `path` is a CSV file, a folder with a sub-folder for each label, one template image, or COCO,
-    Pascal VOC or YOLO annotations. Of a YOLO data set with splits, the training one is read or,
-    with `held_out`, the test or validation one. `images` is the pictures' folder, if they lie
+    Pascal VOC, YOLO or LabelMe annotations. Of a data set with splits, the training one is read
+    or, with `held_out`, the test or validation one. `images` is the pictures' folder, if they lie
     elsewhere than the labels say.
     """
     # Imported here, so that those who need only Box and Example load no decoders.
     from streamdet.labels.layouts import read_marks
     from streamdet.labels.locate import Locator
     from streamdet.labels.marks import examples_of
+    from streamdet.labels.splits import Splitter
 
-    path = Path(path)
-    marks = read_marks(path, held_out)
-    if images is not None:
-        locator = Locator()
-        marks = [replace(m, image=locator.find([m.image.name], [Path(images)])) for m in marks]
+    path, splitter = Path(path), Splitter(held_out)
+    marks = read_marks(path, splitter, Locator(None if images is None else Path(images)))
     files = (path, *dict.fromkeys(mark.image for mark in marks))
-    return Examples(path, "", files, examples_of(marks))
+    return Examples(path, splitter.chosen, files, examples_of(marks))

@@ -29,6 +29,10 @@ def announced(examples: Examples, say: Callable[[str], None]) -> Iterator[Exampl
     ]
     if ignored:
         lines.append(f"  {_count(ignored, 'region')} set aside, as neither object nor background")
+    if ignored and not classes:
+        lines.append(
+            "  That is all of them. CVAT exports masks as crowds: convert them to polygons"
+        )
     say("\n".join(lines))
 
 

@@ -1,19 +1,24 @@
 """Tell which kind of labels a path holds."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 from streamdet.errors import InputError
-from streamdet.labels import coco, table, voc, yolo
+from streamdet.labels import coco, foreign, labelme, table, voc, yolo
+from streamdet.labels.locate import Locator
 from streamdet.labels.marks import Mark
-from streamdet.media.files import first_bytes, is_image, is_media, walk
+from streamdet.labels.splits import Splitter, role, split_among
+from streamdet.media.files import first_bytes, is_media, walk
 
 _WORKBOOK_SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+_PICTURE_LINE = re.compile(rb"(?im)\A[^,;\t]*\.(png|jpe?g|bmp|tiff?|pgm|webp) *(\r|$)")
+_NOT_LABELS = {"images", "jpegimages", "labels", "annotations", "masks", "segmentationclass"}
 
 
-def read_marks(path: Path, held_out: bool) -> list[Mark]:
-    marks = list(_folder_marks(path, held_out) if path.is_dir() else _file_marks(path, held_out))
+def read_marks(path: Path, splitter: Splitter, locator: Locator) -> list[Mark]:
+    marks = list((_folder_marks if path.is_dir() else _file_marks)(path, splitter, locator))
     if not marks:
         raise InputError(f"{path}: it lists no images; label at least one")
     _check_spelling(marks)
@@ -25,6 +30,11 @@ def _check_spelling(marks: list[Mark]) -> None:
     spellings = {unicodedata.normalize("NFC", mark.label): mark for mark in reversed(marks)}
     seen: dict[str, Mark] = {}
     for label, mark in spellings.items():
+        if "\ufffd" in label or "??" in label:
+            raise InputError(
+                f"{mark.place}: the label {label!r} has lost letters to an encoding that lacks "
+                "them; type it again, and save the file as UTF-8"
+            )
         other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold(), mark)
         if other is not mark and len(label) > 1:
             raise InputError(
@@ -33,52 +43,104 @@ def _check_spelling(marks: list[Mark]) -> None:
             )
 
 
-def _file_marks(path: Path, held_out: bool) -> Iterable[Mark]:
+def _file_marks(path: Path, splitter: Splitter, locator: Locator) -> Iterable[Mark]:
     suffix = path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path")
+    if labelme.is_labelme(path):
+        return labelme.labelme_marks([path], locator)
     if suffix == ".json":
-        return coco.coco_marks(path)
+        return coco.coco_marks(path, locator)
     if suffix == ".xml":
-        return voc.voc_marks([path])
+        return voc.voc_marks([path], locator)
     if suffix in (".yaml", ".yml"):
-        return yolo.dataset_marks(path, held_out)
+        return yolo.dataset_marks(path, splitter, locator)
     if is_media(path):
         return [Mark(path, str(path), path.stem)]
     if first_bytes(path).startswith(_WORKBOOK_SIGNATURES):
         raise InputError(f"{path}: a workbook or an archive; save the sheet as CSV, or unpack it")
-    return table.table_marks(path)
+    if suffix == ".txt" and _is_list(path) and not table.has_header(path):
+        splitter.chosen = path.stem
+        return _list_marks([path], locator)
+    if yolo.is_label_file(path):
+        raise InputError(f"{path}: these are one picture's YOLO labels; name their folder")
+    return table.table_marks(path, splitter, locator)
 
 
-def _folder_marks(folder: Path, held_out: bool) -> Iterable[Mark]:
-    for name in yolo.DATASET_FILES:
-        if (folder / name).is_file():
-            return yolo.dataset_marks(folder / name, held_out)
+def _is_list(path: Path) -> bool:
+    """Whether a text file lists the pictures of a split."""
+    start = first_bytes(path).replace(b"\0", b"")
+    return bool(_PICTURE_LINE.match(start) or voc.annotations_of(path))
+
+
+def _list_marks(lists: list[Path], locator: Locator) -> Iterable[Mark]:
+    files: list[Path] = []
+    pairs: list[yolo.Pair] = []
+    for listing in lists:
+        if annotations := voc.annotations_of(listing):
+            files += voc.listed_files(listing, annotations, locator)
+        else:
+            pairs += yolo.listed_pairs(listing, locator)
+    return [*voc.voc_marks(files, locator), *yolo.pair_marks(pairs, lists[0])]
+
+
+def _folder_marks(folder: Path, splitter: Splitter, locator: Locator) -> Iterable[Mark]:
+    if dataset := yolo.dataset_file(folder):
+        return yolo.dataset_marks(dataset, splitter, locator)
     files = list(walk(folder))
+    if lists := _split_lists(folder, files):
+        return _list_marks(splitter.keep(lists, lambda file: file.stem, folder), locator)
     if annotations := list(filter(voc.is_voc, files)):
-        return voc.voc_marks(annotations)
-    twin = yolo.images_beside(folder)
-    images = list(filter(is_image, files if twin == folder else walk(twin)))
-    if yolo.is_yolo(images):
-        return yolo.folder_marks(folder, images)
-    # Without this, a data set's train/ and test/ would pass for two labels.
-    listings = [file for file in files if table.is_table(file) or coco.is_coco(file)]
+        return voc.voc_marks(splitter.keep_files(annotations, folder), locator)
+    if annotations := list(filter(labelme.is_labelme, files)):
+        return labelme.labelme_marks(splitter.keep_files(annotations, folder), locator)
+    if yolo.has_labels(pairs := yolo.folder_pairs(folder, locator)):
+        depth = len(folder.absolute().parts)  # a twin folder has as many parts
+        pairs = splitter.keep(pairs, lambda p: split_among(p[1].absolute().parts[depth:-1]), folder)
+        return yolo.pair_marks(pairs, folder)
+    if listings := [file for file in files if table.is_table(file) or coco.is_coco(file)]:
+        return _file_marks(_one_listing(folder, listings, splitter), splitter, locator)
+    if other := next(filter(foreign.may_hold_labels, files), None):
+        raise foreign.refusal(
+            other, "it may hold labels, in an unknown format. If not, move it away; if so"
+        )
+    return _class_folder_marks(folder, list(filter(is_media, files)), splitter)
+
+
+def _split_lists(folder: Path, files: list[Path]) -> list[Path]:
+    """VOC's ImageSets/Main/train.txt, Darknet's train.txt, and their kin. Empty ones are unused."""
+    sets = folder.absolute().parent / "ImageSets"
+    if folder.absolute().name == "Annotations" and sets.is_dir():
+        files = list(walk(sets))
+    named = [file for file in files if file.suffix == ".txt" and role(file.stem)]
+    lists = [f for f in named if first_bytes(f).strip() and _is_list(f)]
+    return [file for file in lists if file.parent.name == "Main"] or lists
+
+
+def _one_listing(folder: Path, listings: list[Path], splitter: Splitter) -> Path:
+    def split_of(file: Path) -> str:
+        return split_among([*file.relative_to(folder).parent.parts, *re.split(r"[\W_]", file.stem)])
+
+    listings = splitter.keep(listings, split_of, folder)
     if len(listings) > 1:
         names = ", ".join(str(file.relative_to(folder)) for file in listings[:5])
         raise InputError(f"{folder}: it holds several label files ({names}); name the one to use")
-    if listings:
-        return _file_marks(listings[0], held_out)
-    return _class_folder_marks(folder, list(filter(is_media, files)))
+    return listings[0]
 
 
-def _class_folder_marks(folder: Path, files: list[Path]) -> list[Mark]:
-    if loose := [file for file in files if file.parent == folder]:
-        raise InputError(
-            f"{loose[0]}: it has no label; move it into a sub-folder named after its label, "
-            "or list the pictures in a CSV file"
-        )
-    marks = [Mark(file, str(file), file.relative_to(folder).parts[0]) for file in files]
-    labels = {mark.label for mark in marks}
-    if "train" in labels and len(labels) > 1 and labels <= {"train", "val", "valid", "test"}:
-        raise InputError(f"{folder}: its sub-folders are splits, not labels; name one of them")
+def _class_folder_marks(folder: Path, files: list[Path], splitter: Splitter) -> list[Mark]:
+    if len({file.relative_to(folder).parent for file in files}) > 1:  # else: pictures of trains
+        files = splitter.keep_files(files, folder)
+    marks = []
+    for file in files:
+        folders = list(file.relative_to(folder).parent.parts)
+        if splitter.chosen:
+            folders.remove(split_among(folders))
+        if not folders or folders[0].lower() in _NOT_LABELS:
+            splits = "the sub-folders are splits, not labels, so " if splitter.chosen else ""
+            raise InputError(
+                f"{file}: {splits}it has no label; move it into a sub-folder named after its "
+                "label, or give its boxes in a CSV, COCO, Pascal VOC or YOLO file"
+            )
+        marks.append(Mark(file, str(file), folders[0]))
     return marks

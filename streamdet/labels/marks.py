@@ -4,12 +4,16 @@ import math
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from streamdet.errors import InputError
 from streamdet.labels.model import Box, Example
+from streamdet.labels.outlines import fitted_box
 from streamdet.media import FileFrame, read_frames
 
 _NAMED_IN_A_MESSAGE = 5
@@ -24,10 +28,28 @@ class Mark:
     label: str = ""
     box: tuple[float, ...] | None = None  # left, top, width, height; None for the whole image
     fractions: bool = False  # the box is in shares of the image's size
+    outline: tuple[float, ...] = ()  # in place of a box: x, y, x, y, ... in such shares
     aspect: float | None = None
     angle: float | None = None
     frame: str = ""  # which picture of a video or a stack; means nothing for a single one
     image_size: tuple[float, float] | None = None  # the width and height that the labeller saw
+    stored_size: bool = False  # `image_size` may be from before the picture was turned upright
+    ignore: bool = False  # the region is neither object nor clutter, and needs no label
+
+    def __str__(self) -> str:
+        return self.place
+
+
+@contextmanager
+def json_faults(place: str, needs: str) -> Iterator[None]:
+    """Turn what a document of the wrong shape raises into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{place}: {reason}; {needs}") from None
 
 
 def examples_of(marks: Iterable[Mark]) -> Iterator[Example]:
@@ -40,7 +62,7 @@ def examples_of(marks: Iterable[Mark]) -> Iterator[Example]:
         lines = [f"{m.place}: no image at {m.image}" for m in missing[:_NAMED_IN_A_MESSAGE]]
         lines.append(
             f"{len(missing)} of {len(by_image)} images are missing; "
-            "paths are absolute, or relative to the label file"
+            "paths are absolute or relative to the label file, and --images DIR looks elsewhere"
         )
         raise InputError("\n".join(lines))
     return chain.from_iterable(map(_file_examples, by_image.values()))
@@ -57,7 +79,7 @@ def _file_examples(marks: list[Mark]) -> Iterator[Example]:
     for mark in marks:
         if mark.frame.isdecimal() and len(mark.frame) < 12:
             by_frame.setdefault(int(mark.frame), []).append(mark)
-        elif mark.frame or mark.box:
+        elif mark.frame or mark.box or mark.outline:
             raise InputError(
                 f"{mark.place}: {mark.image} holds several frames; "
                 "say which, counting from 0, in a column `frame`"
@@ -84,29 +106,51 @@ def _frames(mark: Mark) -> Iterator[FileFrame]:
 
 
 def _example(frame: FileFrame, marks: list[Mark]) -> Example:
-    rows, cols = frame.pixels.shape[:2]
     # Keyed by content: a row pasted twice is one object.
     boxes: dict[tuple[object, ...], Box] = {}
+    ignored: dict[tuple[object, ...], Box] = {}
+    blank = None
     for mark in marks:
-        if mark.label:
-            box = _box(mark, rows, cols)
-            boxes.setdefault((box.label, box.left, box.top, box.width, box.height, box.angle), box)
-    if boxes and (blank := next((mark for mark in marks if not mark.label), None)):
+        if mark.label or mark.ignore:
+            _check_size(mark, frame)
+            box = _box(mark, *frame.pixels.shape[:2])
+            key = (box.label, box.left, box.top, box.width, box.height, box.angle)
+            (ignored if mark.ignore else boxes).setdefault(key, box)
+        else:
+            blank = blank or mark
+    if boxes and blank:
         raise InputError(
             f"{blank.place}: an empty label says that {frame.name} holds no target, but "
             f"{next(iter(boxes.values())).place} labels one; fill in the label or delete the row"
         )
-    return Example(frame.name, frame.pixels, tuple(boxes.values()), frame.alpha)
+    objects, regions = tuple(boxes.values()), tuple(ignored.values())
+    return Example(frame.name, frame.pixels, objects, frame.alpha, regions)
+
+
+def _check_size(mark: Mark, frame: FileFrame) -> None:
+    rows, cols = frame.pixels.shape[:2]
+    if not mark.image_size or not all(mark.image_size) or mark.image_size == (cols, rows):
+        return
+    sideways = frame.turned and mark.image_size == (rows, cols)
+    if sideways and mark.stored_size:
+        return
+    remedy = (
+        "its orientation tag turns it, so remove the tag if the boxes were drawn without it, "
+        "or else swap the width and height in the labels"
+        if sideways
+        else "use the picture that was labelled"
+    )
+    raise InputError(
+        f"{mark.place}: the labels are for a {mark.image_size[0]:g}×{mark.image_size[1]:g} "
+        f"picture, not for {mark.image.name}, which is {cols}×{rows}; {remedy}"
+    )
 
 
 def _box(mark: Mark, rows: int, cols: int) -> Box:
     image = f"{mark.image.name}, which is {cols}×{rows}"
-    if mark.image_size and all(mark.image_size) and mark.image_size != (cols, rows):
-        raise InputError(
-            f"{mark.place}: the labels are for a {mark.image_size[0]:g}×{mark.image_size[1]:g} "
-            f"picture, not for {image}; use the picture that was labelled"
-        )
-    values = mark.box or (0, 0, cols, rows)
+    values, angle = mark.box or (0, 0, cols, rows), mark.angle
+    if mark.outline:
+        values, angle = fitted_box((np.reshape(mark.outline, (-1, 2)) * (cols, rows)).round(2))
     if mark.fractions:  # rounding undoes the few digits that such files are written with
         values = tuple(round(v * n, 2) for v, n in zip(values, (cols, rows) * 2, strict=True))
     left, top, width, height = map(float, values)
@@ -124,6 +168,8 @@ def _box(mark: Mark, rows: int, cols: int) -> Box:
             f"{mark.place}: the box (left {left:g}, top {top:g}, width {width:g}, "
             f"height {height:g}) {fault}"
         )
+    if not all(math.isfinite(value or 0) for value in (mark.aspect, angle)):
+        raise InputError(f"{mark.place}: its rotation or aspect is not a number; correct it")
     label = unicodedata.normalize("NFC", mark.label)
-    aspect, angle = (None if a is None else a % 360 for a in (mark.aspect, mark.angle))
+    aspect, angle = (None if a is None else a % 360 for a in (mark.aspect, angle))
     return Box(label, left, top, width, height, aspect, angle, mark.place)

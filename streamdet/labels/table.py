@@ -5,63 +5,91 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
 
 from streamdet.errors import InputError
-from streamdet.labels.locate import Locator, read_text
+from streamdet.labels.foreign import refusal
+from streamdet.labels.locate import Locator, portable
 from streamdet.labels.marks import Mark
+from streamdet.labels.splits import Splitter
+from streamdet.labels.text import read_text
 
 _HEADER_WITHIN_ROWS = 100
-_SIZED = ("left", "top", "width", "height")
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")  # beside these, width and height are the image's
-_NUMBERS = (*_SIZED, *_CORNERS, "aspect", "angle")
+_SIZED = (("left", "top", "width", "height"), ("bboxx", "bboxy", "bboxwidth", "bboxheight"))
+# Beside these, width and height are the image's.
+_CORNERS = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+)
 _OTHER_NAMES = {
     "image": ("filename", "file", "path", "imagepath", "filepath", "imagename", "imagefile"),
-    "label": ("class", "classname", "category"),
+    "label": ("class", "classname", "category", "labelname"),
+    "ignore": ("difficult", "iscrowd"),
+    "split": ("subset",),
 }
+# Ignoring half a box, or one under other names, would quietly train on whole images.
+_BOX_COLUMN = re.compile(
+    r"left|top|right|bottom|width|height|.*(box|polygon|coord).*|rect(angle)?|points|geometry"
+    r"|(bb|roi|rect|min|max|c|cent(er|re)|left|top)?[xy](\d|min|max|c|cent(er|re)|pos|tl|br)?"
+)
+_PACKED_BOX = re.compile(r"""["'](x|xmin|left|points)["']\s*:|^[\[(]*(-?[\d.]+[ ,;]+){3}-?[\d.]+""")
+_YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"0", "0.0", "false", "no", "n"}
+FORMULA = re.compile(r"'*[=+\-@]")  # a spreadsheet runs such a cell, unless an apostrophe leads
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand, or just over one?
 
 
-def table_marks(path: Path) -> Iterator[Mark]:
+def table_marks(path: Path, splitter: Splitter, locator: Locator) -> list[Mark]:
     text = read_text(path)
     found = _find_header(text)
     if found is None:
-        raise InputError(
-            f"{path}: no header row with the columns `image` and `label`; start the file with "
-            "image,label,left,top,width,height (from a spreadsheet, save it as CSV)"
+        raise refusal(
+            path,
+            "no header row with the columns `image` and `label`. Start a CSV file with "
+            "image,label,left,top,width,height",
         )
     delimiter, header_row, header = found
     columns = _columns(header, f"{path} row {header_row}")
     rows = list(_records(path, text, found, columns))
-    decimal = _decimal_mark([row.get(key, "") for _, row in rows for key in _NUMBERS], delimiter)
-    locator = Locator()
+    box_keys = _box_keys(columns)
+    number_keys = (*box_keys, "aspect", "angle")
+    decimal = _decimal_mark([row.get(key, "") for _, row in rows for key in number_keys], delimiter)
+    split_of: dict[Mark, str] = {}
     for place, row in rows:
-        if not row["image"]:
+        if not (name := row["image"]):
             raise InputError(f"{place}: the `image` cell is empty; fill it in or delete the row")
         numbers = {
             key: _number(row[key], decimal, f"{place}: `{key}`")
-            for key in _NUMBERS
+            for key in number_keys
             if row.get(key, "").lower() not in _NO_VALUE
         }
-        box = _box(numbers, _CORNERS if "xmin" in columns else _SIZED, place)
-        if box and not row["label"]:
+        box, ignore = _box(numbers, box_keys, place), _ignore(row.get("ignore", ""), place)
+        if box and not row["label"] and not ignore:
             raise InputError(f"{place}: a box with no label; fill in the label or clear the box")
-        yield Mark(
-            locator.find([row["image"]], [path.parent]),
+        owner = str(portable(name)).casefold() if locator.images else ""
+        mark = Mark(
+            locator.picture([name], [path.parent], owner),
             place,
-            row["label"],
+            row["label"].removeprefix("'") if FORMULA.match(row["label"]) else row["label"],
             box,
             aspect=numbers.get("aspect"),
             angle=numbers.get("angle"),
             frame=row.get("frame", "").removesuffix(".0"),
+            ignore=ignore,
         )
+        split_of[mark] = row.get("split", "")
+    return splitter.keep(split_of, split_of.__getitem__, path)
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv") and _find_header(read_text(path)) is not None
+    return path.suffix.lower() in (".csv", ".tsv") and has_header(path)
+
+
+def has_header(path: Path) -> bool:
+    return _find_header(read_text(path)) is not None
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -84,27 +112,29 @@ def _find_header(text: str) -> tuple[str, int, list[str]] | None:
 
 def _keys(header: list[str]) -> list[str]:
     """Column names without case, spacing, a comment sign or a unit such as "(px)"."""
-    keys = [re.sub(r"[(\[].{,12}[)\]]$|[\s_#'-]", "", cell.lower()) for cell in header]
+    keys = [re.sub(r"[(\[].{,12}[)\]]$|[\s_#'.-]", "", cell.lower()) for cell in header]
     for name, others in _OTHER_NAMES.items():
         present = [key for key in (name, *others) if key in keys]
         keys = [name if key in present[:1] else key for key in keys]
     return keys
 
 
+def _box_keys(keys: Container[str]) -> tuple[str, ...]:
+    return next((box for box in (*_SIZED, *_CORNERS) if all(key in keys for key in box)), ())
+
+
 def _columns(header: list[str], place: str) -> dict[str, int]:
     keys = _keys(header)
-    corners = set(_CORNERS) <= set(keys) and not set(_SIZED) <= set(keys)
-    wanted = ("image", "label", "frame", "aspect", "angle", *(_CORNERS if corners else _SIZED))
+    box_keys = _box_keys(keys)
+    wanted = ("image", "label", "frame", "aspect", "angle", "ignore", "split", *box_keys)
     for key in wanted:
         if keys.count(key) > 1:
             raise InputError(f"{place}: two columns are called `{key}`; rename or delete one")
-    # Ignoring half a box, or one under other names, would quietly train on whole images.
-    others = ({"x", "y", "w", "h"}, {"x1", "y1", "x2", "y2"}, {"bbox"})
-    boxlike = set(_SIZED) & set(keys) or any(names <= set(keys) for names in others)
-    if not corners and boxlike and (absent := [key for key in _SIZED if key not in keys]):
+    boxlike = [cell for cell, key in zip(header, keys, strict=True) if _BOX_COLUMN.fullmatch(key)]
+    if boxlike and not box_keys:
         raise InputError(
             f"{place}: a box needs the columns left, top, width and height, in pixels from the "
-            f"top left corner; there is no {' or '.join(absent)}"
+            f"top left corner, and here are {', '.join(boxlike[:8])}; rename or delete them"
         )
     return {key: keys.index(key) for key in wanted if key in keys}
 
@@ -127,6 +157,8 @@ def _records(
                 )
             if unclosed and "\n" in cells[-1]:  # it would swallow every later row
                 raise InputError(f"{place}: a quote is never closed; close or delete it")
+            if not _box_keys(columns) and any(map(_PACKED_BOX.search, cells)):
+                raise refusal(path, f"row {number} has its boxes packed into one cell")
             cells += [""] * (len(header) - len(cells))
             yield place, {key: cells[index] for key, index in columns.items()}
     except csv.Error as error:
@@ -165,6 +197,12 @@ def _number(cell: str, decimal: str | None, place: str) -> float:
     return value
 
 
+def _ignore(cell: str, place: str) -> bool:
+    if cell.lower() not in _YES | _NO | _NO_VALUE:
+        raise InputError(f"{place}: `ignore` is {cell[:40]!r}; write 1 or 0, or leave it empty")
+    return cell.lower() in _YES
+
+
 def _box(numbers: dict[str, float], keys: tuple[str, ...], place: str) -> tuple[float, ...] | None:
     absent = [key for key in keys if key not in numbers]
     if len(absent) == len(keys):
@@ -175,4 +213,4 @@ def _box(numbers: dict[str, float], keys: tuple[str, ...], place: str) -> tuple[
             "give all four values, or none for the whole image"
         )
     a, b, c, d = (numbers[key] for key in keys)
-    return (a, b, c - a, d - b) if keys == _CORNERS else (a, b, c, d)
+    return (a, b, c - a, d - b) if keys in _CORNERS else (a, b, c, d)
