@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from streamdet.errors import InputError
@@ -27,35 +28,49 @@ RECORDING = Kind("a recording", rb"\x89SDREC")
 REPORT = Kind("a report", rb"(?i)\s*<!doctype html")
 
 
-def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse an output that would destroy something. Every command calls this before its work.
+class OutputGuard:
+    """Refuses an output that would destroy something. Every command asks before it does its work.
 
     A file may be replaced only if it is empty or of the same kind, is writable, and is none of
     `inputs` under any name or link.
     """
-    try:
-        fault = _fault(path, kind, inputs)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}") from error
-    if fault:
-        raise InputError(f"{path}: will not overwrite it, as {fault}; name another file")
+
+    def __init__(self, inputs: Iterable[Path | None] = ()) -> None:
+        self._inputs = [path for path in inputs if path]
+
+    def check(self, path: Path, kind: Kind) -> None:
+        try:
+            fault = self._fault(path, kind)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise InputError(f"{path}: cannot write it: {error.strerror}") from error
+        if fault:
+            raise InputError(f"{path}: will not overwrite it, as {fault}; name another file")
+
+    def _fault(self, path: Path, kind: Kind) -> str | None:
+        # Resolved, since making the missing folder of new/../a.png would lead to a.png.
+        status = (path := Path(os.path.realpath(path))).stat()
+        if not stat.S_ISREG(status.st_mode):
+            return "it is a folder" if path.is_dir() else "it is a device or a pipe"
+        if (status.st_dev, status.st_ino) in self._identities:
+            return "it is an input of this command"
+        with path.open("rb") as file:
+            if (start := file.read(512)) and not re.match(kind.start, start, re.DOTALL):
+                return f"it is not {kind.name}"
+        # A rename would replace it all the same, and root may write anything.
+        return None if status.st_mode & 0o222 else "it is read-only"
+
+    @cached_property
+    def _identities(self) -> set[tuple[int, int]]:
+        # A missing input is for its reader to report.
+        statuses = (os.stat(path) for path in self._inputs if os.path.exists(path))
+        return {(status.st_dev, status.st_ino) for status in statuses}
 
 
-def _fault(path: Path, kind: Kind, inputs: Iterable[Path | None]) -> str | None:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        return "it is a folder" if path.is_dir() else "it is a device or a pipe"
-    for source in filter(None, inputs):
-        with suppress(OSError):  # a missing input is for its reader to report
-            if os.path.samestat(status, source.stat()):
-                return "it is an input of this command"
-    with path.open("rb") as file:
-        if (start := file.read(512)) and not re.match(kind.start, start, re.DOTALL):
-            return f"it is not {kind.name}"
-    # A rename would replace it all the same, and root may write anything.
-    return None if status.st_mode & 0o222 else "it is read-only"
+def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:
+    """The guard, for a command with one output."""
+    OutputGuard(inputs).check(path, kind)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from streamdet.cli._streams import print_line
+from streamdet.cli._streams import print_line, say
 from streamdet.errors import InputError
 
 
@@ -28,6 +28,12 @@ def detect(
     overlay: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each frame with its boxes there.")
     ] = None,
+    save_labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the detections as labels: .csv, or .json for COCO."
+        ),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Use an input's settings and, with no BANK, its banks."),
@@ -47,17 +53,22 @@ def detect(
     # The workers are the parallelism.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-    from contextlib import closing
+    from contextlib import ExitStack, closing
     from dataclasses import replace
 
     from streamdet.cores import usable_cores
+    from streamdet.media.cameras import is_address
     from streamdet.media.files import first_bytes
     from streamdet.offline.batch import load_batch, search_files
+    from streamdet.offline.outputs import Output, Overlays, SavedLabels
     from streamdet.offline.reading import Faults, list_files
+    from streamdet.saving import OutputGuard
     from streamdet.wire.results import result_json
     from streamdet.workers.ray.pool import RayPool
     from streamdet.workers.threads import ThreadPool
 
+    if any(is_address(str(path)) for path in paths):  # not repeated, as it may hold a password
+        raise InputError("detect reads files; for a camera, use `streamdet send` and the daemon")
     has_bank = not config or paths[0].suffix == ".npz" or first_bytes(paths[0]).startswith(b"PK")
     bank, inputs = (paths[0], paths[1:]) if has_bank else (None, paths)
     if not inputs:
@@ -76,8 +87,13 @@ def detect(
     files = list_files(inputs, faults)
     threads = workers if workers and not ray else usable_cores()
     stdout = sys.stdout  # joining a cluster points `sys.stdout` at standard error
-    pool = RayPool(ray, workers) if ray else ThreadPool(threads, warm_up=False)
-    with closing(search_files(batch, files, faults, pool, threads, overlay)) as results:
-        for result in results:
+    guard = OutputGuard([bank, config, *files])
+    outputs: list[Output] = [Overlays(overlay, settings, guard)] if overlay else []
+    with ExitStack() as stack:
+        if save_labels:
+            outputs.append(stack.enter_context(SavedLabels(save_labels, settings, guard, say)))
+        pool = RayPool(ray, workers) if ray else ThreadPool(threads, warm_up=False)
+        results = search_files(batch, files, faults, pool, threads, outputs)
+        for result in stack.enter_context(closing(results)):
             print_line(result_json(result), stdout)
     faults.check()

@@ -16,11 +16,13 @@ def inspect(
     """Show what a bank holds, how it was tuned, and its filters."""
     from streamdet.bank import Bank
     from streamdet.evaluation.portrait import describe, draw_filters, save_png, trials
+    from streamdet.saving import PICTURE, check_output
 
+    picture = picture or Path(f"{bank.stem}-filters.png")
+    check_output(picture, PICTURE, [bank])
     loaded = Bank.load(bank)
     print(describe(loaded))
     if tried:
         print(trials(loaded))
-    picture = picture or Path(f"{bank.stem}-filters.png")
     save_png(picture, draw_filters(loaded))
     print(f"Drew the filters in {picture}", file=sys.stderr)

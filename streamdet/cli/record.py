@@ -23,7 +23,7 @@ def record(
     pull: Pull = False,
     count: Count = None,
     seconds: Seconds = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier recording.")] = False,
     secret_key: SecretKey = None,
     server_key: ServerKey = None,
 ) -> None:
@@ -32,11 +32,14 @@ def record(
     from streamdet.errors import InputError
     from streamdet.offline.gaps import Gaps
     from streamdet.recording import RecordingWriter
+    from streamdet.saving import RECORDING, check_output
     from streamdet.wire.frames import check_source
     from streamdet.wire.native import frame_topic
 
     if pull and source:
         raise InputError("--source works only by subscription; drop it, or --pull")
+    if force and not (file.is_fifo() or file.is_char_device()):  # those hold nothing to lose
+        check_output(file, RECORDING, [secret_key, server_key])
     topics = [frame_topic(check_source(name)) for name in source or ()]
     options = link(bind, connect, secret_key, server_key)
     options |= {"socket": "pull" if pull else "sub"}

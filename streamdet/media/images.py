@@ -1,4 +1,4 @@
-"""Encoded pictures to pixels. The bytes say what the format is; a file's name is never asked."""
+"""Picture files and pixels. The bytes say what the format is; a file's name is never asked."""
 
 import io
 import logging
@@ -10,6 +10,7 @@ from typing import BinaryIO
 import cv2
 import imagecodecs
 import numpy as np
+import tifffile
 from PIL import (
     BmpImagePlugin,
     Image,
@@ -158,3 +159,13 @@ def _header(file: BinaryIO) -> Image.Image:
     start = file.read(8)
     found = f"it starts with {start!r}" if start else "it is empty"
     raise InputError(f"not a readable picture ({found}); use {FORMATS}")
+
+
+def encode_image(pixels: np.ndarray) -> tuple[str, bytes]:
+    """The suffix and the bytes of a file that `decode_image` gives these very pixels from."""
+    if pixels.dtype in (np.uint8, np.uint16):
+        return ".png", cv2.imencode(".png", pixels)[1].tobytes()
+    colour, file = pixels.ndim == 3, io.BytesIO()
+    photometric = "rgb" if colour else "minisblack"
+    tifffile.imwrite(file, pixels[..., ::-1] if colour else pixels, photometric=photometric)
+    return ".tif", file.getvalue()

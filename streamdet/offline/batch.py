@@ -3,25 +3,22 @@
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
-
 from streamdet.bank import Bank
 from streamdet.config.loading import load_config, search_settings
 from streamdet.detection.tracks import TrackSettings
-from streamdet.drawing.pictures import draw_detections
 from streamdet.errors import InputError
+from streamdet.offline.outputs import Found, Output
 from streamdet.offline.queue import TaskQueue
-from streamdet.offline.reading import OVERLAY_SUFFIX, Faults, path_text
-from streamdet.offline.tasks import Task, in_order, read_tasks
+from streamdet.offline.reading import Faults, path_text
+from streamdet.offline.tasks import Task, read_tasks
 from streamdet.processing.processor import Findings
 from streamdet.processing.results import ResultBuilder
 from streamdet.processing.settings import SearchSettings
-from streamdet.results import Detection
 from streamdet.wire.formats import Parser
 from streamdet.wire.results import Result
 from streamdet.workers.protocol import WorkerPool
@@ -66,9 +63,9 @@ def search_files(
     faults: Faults,
     pool: WorkerPool,
     threads: int,
-    overlay: Path | None = None,
+    outputs: Iterable[Output] = (),
 ) -> Generator[Result, None, None]:
-    """One result for each frame, in order. `pool` searches, while `threads` read and draw."""
+    """One result for each frame, in order. `pool` searches, while `threads` read and save."""
     with ExitStack() as stack:
         stack.callback(pool.stop, _LAST_FRAME_S)
         queue = TaskQueue(pool.prepare({"files": batch.settings})["files"])
@@ -77,12 +74,9 @@ def search_files(
         executor = stack.enter_context(ThreadPoolExecutor(threads))
         tasks = read_tasks(files, batch.parser, faults, executor, threads)
         found = _results(batch, queue.search(tasks), faults)
-        if overlay:
-            found = _with_overlays(batch, found, overlay, executor, threads)
+        for output in outputs:
+            found = output(found, executor, threads)
         yield from (result for _, result, _ in found)
-
-
-Found = tuple[Task, Result, list[Detection]]
 
 
 def _results(
@@ -107,23 +101,3 @@ def _results(
         result["latency_s"] = findings.busy_s
         given[task.stream] += 1
         yield task, result, detections
-
-
-def _with_overlays(
-    batch: Batch, found: Iterable[Found], folder: Path, executor: Executor, window: int
-) -> Iterator[Found]:
-    def draw(numbered: tuple[int, Found]) -> None:
-        number, (task, _, detections) = numbered
-        picture = draw_detections(batch.settings.pixels(task.frame), detections)
-        path = folder / f"{number:06d}-{task.path.stem[:50]}{OVERLAY_SUFFIX}"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}; give --overlay another folder") from None
-
-    for (_, entry), drawing in in_order(
-        lambda item: executor.submit(draw, item), enumerate(found), lambda: window
-    ):
-        drawing.result()
-        yield entry

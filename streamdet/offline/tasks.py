@@ -24,6 +24,7 @@ class Task:
     path: Path
     place: str  # for messages
     stream: tuple[Path, str] | None = None  # a recording and a source; all other files are one
+    index: int | None = None  # its place in a video, stack or recording; None for a lone picture
 
 
 def in_order(
@@ -44,18 +45,20 @@ def read_tasks(
 ) -> Iterator[Task]:
     """Several files are decoded at once. With no `parser`, a recording's format is worked out."""
 
-    def begin(path: Path) -> Iterator[FileFrame | Recorded]:
+    def begin(path: Path) -> tuple[bool, Iterator[FileFrame | Recorded]]:
         items = read_file(path, faults)
-        return chain(list(islice(items, 2)), items)  # asking for a second closes a still's file
+        ahead = list(islice(items, 2))  # asking for a second closes a still's file
+        return len(ahead) == 1, chain(ahead, items)
 
     numbers = count()
     for _, opened in in_order(lambda path: executor.submit(begin, path), files, lambda: window):
         receipts: Counter[str] = Counter()
-        for item in opened.result():
+        lone, items = opened.result()
+        for item in items:
             if isinstance(item, FileFrame):
                 source, bgr = path_text(item.path), item.path.suffix.lower() != ".npy"
                 frame = Frame(source, next(numbers), item.pixels, meta=file_meta(item), bgr=bgr)
-                yield Task(frame, item.path, item.name)
+                yield Task(frame, item.path, item.name, index=None if lone else item.index)
                 continue
             place = f"{item.path} message {item.index}"
             try:
@@ -67,7 +70,7 @@ def read_tasks(
             if frame.seq is None:
                 frame = replace(frame, seq=receipts[frame.source])
                 receipts[frame.source] += 1
-            yield Task(frame, item.path, place, (item.path, frame.source))
+            yield Task(frame, item.path, place, (item.path, frame.source), item.index)
 
 
 def _parse(parts: list[bytes], parser: Parser | None) -> Frame:
