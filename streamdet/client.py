@@ -10,7 +10,7 @@ As with any ZeroMQ socket, use each object from one thread at a time.
 """
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self
 
@@ -23,6 +23,11 @@ from streamdet.wire.native import encode_frame
 from streamdet.wire.results import RESULTS_TOPIC, Result, decode_result, result_topic
 
 __all__ = ["FramePublisher", "Keys", "MessageSubscriber", "ResultSubscriber"]
+
+_BACKLOG = 1000
+_FIRST_BACKLOG = 4
+_BURST_S = 0.2
+_MAX_TOPICS = 10_000  # whose losses are counted; a sender may give each frame a name of its own
 
 
 def _milliseconds(timeout_s: float | None) -> int | None:
@@ -81,8 +86,10 @@ class FramePublisher(_Endpoint):
     """Sends frames in the `streamdet` format.
 
     A "pub" socket never waits: it discards frames while nobody subscribes, or when `backlog` of
-    them are unsent. A "push" socket waits instead, also on closing. `address` is bound unless
-    `bind` is false; afterwards the attribute holds it with any `*` port filled in.
+    them are unsent. By default that is twice the most that were ever sent within 0.2 s, so a burst
+    gets through and a reader that pauses finds few old frames. A "push" socket waits instead, also
+    on closing. `address` is bound unless `bind` is false; afterwards the attribute holds it with
+    any `*` port filled in.
     """
 
     def __init__(
@@ -93,9 +100,14 @@ class FramePublisher(_Endpoint):
         socket: Literal["pub", "push"] = "pub",
         bind: bool = True,
         keys: Keys | None = None,
-        backlog: int = 1000,
+        backlog: int | None = None,
     ) -> None:
+        self._adapts = backlog is None and socket == "pub"
+        if backlog is None:
+            backlog = _FIRST_BACKLOG if self._adapts else _BACKLOG
         super().__init__({"pub": zmq.XPUB, "push": zmq.PUSH}[socket], address, bind, keys, backlog)
+        self._backlog = backlog
+        self._burst: deque[float] = deque(maxlen=_BACKLOG // 2)  # when each recent frame was sent
         self.source = source
         self._lossless = socket == "push"
         self._topics_read = 0
@@ -137,8 +149,19 @@ class FramePublisher(_Endpoint):
 
     def send_parts(self, parts: Sequence[Part]) -> None:
         """Send a ready-made message in any format, such as one from a recording."""
+        if self._adapts:
+            self._fit_backlog()
         self._socket.send_multipart(parts)
         self._tend_monitor()
+
+    def _fit_backlog(self) -> None:
+        self._burst.append(now := time.monotonic())
+        while self._burst[0] < now - _BURST_S:
+            self._burst.popleft()
+        # Twice, because ZeroMQ reports progress only every half backlog. For that reason too it
+        # never shrinks: the socket would wait for ever for a report.
+        self._backlog = max(self._backlog, 2 * len(self._burst))
+        self._socket.sndhwm = self._backlog  # each time, as a new reader starts at the first value
 
     def close(self, linger_s: float | Literal["default"] | None = "default") -> None:
         """Close. By default "push" waits until every frame has left, and "pub" for up to 5 s."""
@@ -160,7 +183,7 @@ class MessageSubscriber(_Endpoint):
         socket: Literal["sub", "pull"] = "sub",
         bind: bool = False,
         keys: Keys | None = None,
-        backlog: int = 1000,
+        backlog: int = _BACKLOG,
     ) -> None:
         super().__init__({"sub": zmq.SUB, "pull": zmq.PULL}[socket], address, bind, keys, backlog)
         for topic in topics if socket == "sub" else ():
@@ -195,7 +218,7 @@ class ResultSubscriber(MessageSubscriber):
         socket: Literal["sub", "pull"] = "sub",
         bind: bool = False,
         keys: Keys | None = None,
-        backlog: int = 1000,
+        backlog: int = _BACKLOG,
     ) -> None:
         self._topics = {
             result_topic(s) for s in ([sources] if isinstance(sources, str) else sources)
@@ -220,7 +243,9 @@ class ResultSubscriber(MessageSubscriber):
         return None
 
     def _count_losses(self, topic: bytes, run_id: Any, number: int) -> None:
-        last = self._last.get(topic)
+        last = self._last.pop(topic, None)
+        if len(self._last) >= _MAX_TOPICS:
+            del self._last[next(iter(self._last))]
         if self._sees_all and last is not None and last[0] == run_id:
             self.lost += max(0, number - last[1] - 1)
         self._last[topic] = run_id, number

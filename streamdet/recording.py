@@ -23,8 +23,11 @@ _FILE_HEADER = struct.Struct("<8sIq")  # signature, version, Unix time of the st
 _MARKER = b"\xa5MSG"
 _PREFIX = struct.Struct("<4sIQ")  # marker, CRC-32 of the body, length of the body
 _BODY_START = struct.Struct("<QI")  # ns since the start, number of parts; their lengths follow
-# Checking a false marker can cost a pass over the file, so their number has to be limited.
-_MAX_BAD_MARKERS = 100
+_HEAD = struct.Struct(_PREFIX.format + _BODY_START.format[1:])
+_MAX_OFFSET_NS = 10 * 365 * 86_400 * 10**9  # no recorder runs for longer
+# Damage wastes less than one pass over the file. Messages forged inside one another could waste a
+# pass each.
+_MAX_WASTED_PASSES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +54,8 @@ class RecordingWriter:
         """Append a message, which arrived now unless `offset_ns` says when."""
         if offset_ns is None:
             offset_ns = time.monotonic_ns() - self._start_ns
-        lengths = struct.pack(f"<{len(parts)}Q", *map(len, parts))
-        pieces = [_BODY_START.pack(offset_ns, len(parts)), lengths, *parts]
-        crc = 0
-        for piece in pieces:
-            crc = zlib.crc32(piece, crc)
-        self._append(b"".join([_PREFIX.pack(_MARKER, crc, sum(map(len, pieces))), *pieces]))
+        body = _body(parts, offset_ns)
+        self._append(b"".join([_PREFIX.pack(_MARKER, _checksum(body), sum(map(len, body))), *body]))
 
     def _append(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -82,7 +81,7 @@ def read_recording(
 ) -> Iterator[Message]:
     """Yield every whole message. An unfinished end is no error; `on_cut` is told of it.
 
-    Damage further in costs only the messages that it touches, and raises InputError at the end.
+    Damage costs only the messages that it touches, and raises InputError at the end.
     """
     try:
         with open(path, "rb") as file:
@@ -102,40 +101,82 @@ def _check_header(path: str | Path, header: bytes) -> None:
 
 def _messages(path: str | Path, file: BinaryIO, on_cut: Callable[[str], None]) -> Iterator[Message]:
     size = os.fstat(file.fileno()).st_size
-    place = sound_until = _FILE_HEADER.size
-    count = bad_markers = skipped = 0
+    place = read_until = _FILE_HEADER.size
+    count = skipped = wasted = 0
     while 0 <= place < size:
         file.seek(place)
         if (message := _read_message(file, size - place)) is not None:
-            skipped += place - sound_until
-            place = sound_until = file.tell()
+            skipped += place - read_until
+            place = read_until = file.tell()
             count += 1
             yield message
-        elif (bad_markers := bad_markers + 1) > _MAX_BAD_MARKERS:
+        elif (wasted := wasted + file.tell() - place) > _MAX_WASTED_PASSES * size:
             raise InputError(f"{path}: too damaged to read past message {count}; copy it again")
         else:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
                 place = view.find(_MARKER, place + 1, size)
-    if sound_until < size:
+    if read_until < size and _is_unfinished(file, read_until, size):
         on_cut(f"{path}: cut short; read up to its last whole message, number {count}")
+    else:
+        skipped += size - read_until
     if skipped:
         raise InputError(f"{path}: {skipped:,} damaged bytes were skipped; copy it again")
 
 
+def _read_head(file: BinaryIO, available: int) -> tuple[int, int, tuple[int, ...]] | None:
+    """A message's checksum, offset and part lengths; None if they do not fit one another.
+
+    Raises EOFError if the file ends among them.
+    """
+    data = file.read(min(_HEAD.size, available))
+    if not _MARKER.startswith(data[: len(_MARKER)]):
+        return None
+    if len(data) < _HEAD.size:
+        raise EOFError
+    _, crc, length, offset_ns, count = _HEAD.unpack(data)
+    parts_bytes = length - _BODY_START.size - 8 * count
+    if not count or parts_bytes < 0 or offset_ns > _MAX_OFFSET_NS:
+        return None
+    if _HEAD.size + 8 * count > available:
+        raise EOFError
+    lengths = struct.unpack(f"<{count}Q", file.read(8 * count))
+    return (crc, offset_ns, lengths) if sum(lengths) == parts_bytes else None
+
+
 def _read_message(file: BinaryIO, available: int) -> Message | None:
     try:
-        marker, crc, length = _PREFIX.unpack(file.read(_PREFIX.size))
-        if marker != _MARKER or length > available - _PREFIX.size:
+        if (head := _read_head(file, available)) is None:
             return None
-        body = file.read(length)
-        if zlib.crc32(body) != crc:
-            return None
-        offset_ns, count = _BODY_START.unpack_from(body)
-        lengths = struct.unpack_from(f"<{count}Q", body, _BODY_START.size)
-    except struct.error:
+    except EOFError:
         return None
-    parts, start = [], _BODY_START.size + 8 * count
-    for part_length in lengths:
-        parts.append(body[start : start + part_length])
-        start += part_length
-    return Message(offset_ns, parts) if parts and start == length else None
+    crc, offset_ns, lengths = head
+    if _HEAD.size + 8 * len(lengths) + sum(lengths) > available:
+        return None
+    parts = [file.read(length) for length in lengths]
+    return Message(offset_ns, parts) if _checksum(_body(parts, offset_ns)) == crc else None
+
+
+def _is_unfinished(file: BinaryIO, start: int, size: int) -> bool:
+    """Whether the rest is what a crash leaves: the start of a message, then perhaps zeros."""
+    file.seek(start)
+    try:
+        head = _read_head(file, size - start)
+    except EOFError:
+        return True
+    end = file.tell() + sum(head[2] if head else ())
+    if head and end >= size:
+        return end > size
+    file.seek(end - 1)
+    return not any(block.strip(b"\0") for block in iter(lambda: file.read(2**20), b""))
+
+
+def _body(parts: Sequence[bytes], offset_ns: int) -> list[bytes]:
+    lengths = struct.pack(f"<{len(parts)}Q", *map(len, parts))
+    return [_BODY_START.pack(offset_ns, len(parts)), lengths, *parts]
+
+
+def _checksum(pieces: Sequence[bytes]) -> int:
+    crc = 0
+    for piece in pieces:
+        crc = zlib.crc32(piece, crc)
+    return crc

@@ -3,8 +3,9 @@
 import os
 import socket as unix
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 
 import zmq
@@ -58,6 +59,10 @@ def new_socket(
         socket.tcp_keepalive = 1
         socket.tcp_keepalive_idle = socket.tcp_keepalive_intvl = keepalive_s
         socket.tcp_keepalive_cnt = 3
+        # Keepalive does not run while data is unacknowledged. This limit does, but Linux also
+        # applies it to a reader that has only paused, which a lossless sender must wait for.
+        if kind != zmq.PUSH:
+            socket.tcp_maxrt = 4000 * keepalive_s
         socket.connect_timeout = 4000 * keepalive_s  # or a retry waits out the kernel's back-off
         if keys is not None:
             socket.curve_secretkey = keys.secret
@@ -72,9 +77,34 @@ def new_socket(
         raise
 
 
+def has_host_name(address: str) -> bool:
+    """Whether connecting to `address` takes a look-up."""
+    if not address.startswith("tcp://"):
+        return False
+    try:
+        ip_address(address.removeprefix("tcp://").rpartition(":")[0].strip("[]"))
+    except ValueError:
+        return True
+    return False
+
+
+def numeric_addresses(address: str) -> list[str]:
+    """`address` with each of its host's IP addresses, those of IPv4 first. Raises OSError."""
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    try:
+        answers = unix.getaddrinfo(host, None, type=unix.SOCK_STREAM)
+    except UnicodeError:
+        raise OSError("not a valid host name") from None
+    found = sorted({(":" in str(place[0]), place[0]) for *_, place in answers})
+    return [f"tcp://[{ip}]:{port}" if ipv6 else f"tcp://{ip}:{port}" for ipv6, ip in found]
+
+
 def attach(socket: zmq.Socket, address: str, *, bind: bool) -> str:
     """Bind or connect, and return the address with any wildcard port filled in."""
     socket.ipv6 = address.startswith("tcp://[")
+    if not bind and has_host_name(address):
+        with suppress(OSError):  # ZeroMQ goes on asking, as the host may yet come up
+            socket.ipv6 = numeric_addresses(address)[0].startswith("tcp://[")
     try:
         if not bind:
             socket.connect(address)

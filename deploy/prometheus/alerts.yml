@@ -9,6 +9,22 @@ groups:
         annotations:
           summary: Prometheus cannot reach the daemon {{ or $labels.instance "anywhere" }}.
 
+      # A pod that is gone leaves no `up` series to be 0. kube-state-metrics knows how many there
+      # ought to be; without it, each pod that was scraped in the last day is expected.
+      - alert: StreamdetShardMissing
+        expr: |
+          max by (namespace) (kube_statefulset_replicas{statefulset="streamdet"})
+            > count by (namespace) (up{job="streamdet"})
+          or (
+            group by (namespace, pod) (last_over_time(up{job="streamdet", pod!=""}[1d]))
+              unless group by (namespace, pod) (up{job="streamdet"})
+              unless on (namespace) kube_statefulset_replicas{statefulset="streamdet"}
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ or $labels.pod "A shard" }} is missing from {{ $labels.namespace }}.'
+
       - alert: StreamdetRestarting
         expr: changes(streamdet_process_start_time_seconds[30m]) >= 3
         labels: {severity: warning}
@@ -123,6 +139,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The daemon {{ $labels.instance }} holds frames and publishes nothing.
+
+      - alert: StreamdetResultsLost
+        expr: rate(streamdet_results_lost_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A consumer of {{ $labels.instance }} missed results ({{ $labels.reason }}).
 
       - alert: StreamdetPeersRefused
         expr: |

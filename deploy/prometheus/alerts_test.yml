@@ -26,6 +26,26 @@ tests:
           - exp_labels: {severity: critical, job: streamdet}
             exp_annotations: {summary: Prometheus cannot reach the daemon anywhere.}
 
+  - name: a shard that is gone, one that never came, one that was replaced and one scaled away
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamdet", namespace="a", pod="streamdet-0", instance="1"}', values: 1x2 stale}
+      - {series: 'up{job="streamdet", namespace="a", pod="streamdet-0", instance="2"}', values: _x4 1x15}
+      - {series: 'up{job="streamdet", namespace="a", pod="streamdet-1", instance="3"}', values: 1x2 stale}
+      - {series: 'up{job="streamdet", namespace="b", pod="streamdet-0"}', values: 1x19}
+      - {series: 'kube_statefulset_replicas{namespace="b", statefulset="streamdet"}', values: 2x19}
+      - {series: 'up{job="streamdet", namespace="c", pod="streamdet-0"}', values: 1x19}
+      - {series: 'up{job="streamdet", namespace="c", pod="streamdet-1"}', values: 1x2 stale}
+      - {series: 'kube_statefulset_replicas{namespace="c", statefulset="streamdet"}', values: 2x2 1x16}
+    alert_rule_test:
+      - alertname: StreamdetShardMissing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a, pod: streamdet-1}
+            exp_annotations: {summary: streamdet-1 is missing from a.}
+          - exp_labels: {severity: critical, namespace: b}
+            exp_annotations: {summary: A shard is missing from b.}
+
   - name: the daemon's own state
     interval: 1m
     input_series:
@@ -156,6 +176,8 @@ tests:
       - {series: 'streamdet_frames_processed_total{instance="a", input="yard", source="s"}', values: 9x60}
       - {series: 'streamdet_output_handshake_failures_total{instance="a"}', values: 0+1x60}
       - {series: 'streamdet_input_handshake_failures_total{instance="a", input="yard"}', values: 0+1x60}
+      - {series: 'streamdet_results_lost_total{instance="a", reason="link_lost"}', values: 0x30 7x29}
+      - {series: 'streamdet_results_lost_total{instance="b", reason="link_lost"}', values: 7x60}
       - {series: 'streamdet_output_peers{instance="b"}', values: 1x56 0x3}
       - {series: 'streamdet_frames_in_flight{instance="b"}', values: 4x60}
       - {series: 'streamdet_frames_processed_total{instance="b", input="yard", source="s"}', values: 0+9x60}
@@ -171,6 +193,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations: {summary: The daemon a holds frames and publishes nothing.}
+      - alertname: StreamdetResultsLost
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: link_lost}
+            exp_annotations: {summary: A consumer of a missed results (link_lost).}
       - alertname: StreamdetPeersRefused
         eval_time: 15m
         exp_alerts:

@@ -9,12 +9,18 @@ from importlib import import_module
 from io import TextIOWrapper
 from typing import cast
 
-import typer
-
+from streamdet.cli._interrupt import quiet_interrupts
 from streamdet.errors import InputError
 
 
 def main() -> None:
+    with quiet_interrupts():
+        _run()
+
+
+def _run() -> None:
+    import typer
+
     # A label that the terminal cannot show is escaped, as on standard error, not a crash.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     app = typer.Typer(

@@ -1,5 +1,6 @@
 """Reading a config, and saying everything that is wrong with it at once."""
 
+import resource
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -20,6 +21,8 @@ RESTART_KEYS = (
     *("workers", "http", "output.socket", "output.bind", "output.connect", "output.keepalive_s"),
     *("output.curve.secret_key", "output.curve.server_key", "cluster"),
 )
+# An address takes three ZeroMQ sockets, of which a process can have 65,535, and a connection.
+_FILES_AN_ADDRESS, _OTHER_FILES, _MAX_ADDRESSES = 4, 128, 10_000
 
 Problem = tuple[str, str]  # a key, and what is wrong with it
 
@@ -205,7 +208,14 @@ def _input_conflicts(
 
 
 def _misfits(config: Config) -> Iterator[Problem]:
-    """Values that are each valid, but with which an input could never find anything."""
+    """Values that are each valid, but with which the daemon could not start, or find anything."""
+    addresses = sum(len(entry.bind or entry.connect) for entry in config.inputs)
+    needed = _FILES_AN_ADDRESS * addresses + _OTHER_FILES
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    if addresses > _MAX_ADDRESSES:
+        yield "inputs", f"have over {_MAX_ADDRESSES:,} addresses; let the senders connect instead"
+    elif allowed != resource.RLIM_INFINITY and needed > allowed:
+        yield "inputs", f"need {needed:,} open files, but the limit (ulimit -Hn) is {allowed:,}"
     for index, entry in enumerate(config.inputs):
         for name, text in _input_misfits(entry):
             yield f"inputs[{index}].{name}", text

@@ -166,7 +166,7 @@ class InputConfig(SocketConfig):
     dtype: Annotated[str, AfterValidator(_check_dtype)] | None = None
     shape: Annotated[list[int], AfterValidator(_check_shape)] | None = None
     overload: Literal["latest", "block"] = "latest"
-    max_age_s: Seconds = 0.1
+    max_age_s: Seconds | None = None
     sources: Annotated[list[Name], OneOrMore] = []
     banks: Annotated[list[str], OneOrMore, Field(min_length=1)] | None = None
     min_confidence: Annotated[

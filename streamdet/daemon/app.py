@@ -5,22 +5,21 @@ import signal
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-import zmq
-
 from streamdet import heap, logs
 from streamdet.config.loading import needing_restart, search_settings, sharing_banks
 from streamdet.config.schema import Config
+from streamdet.daemon.gatekeeper import Gatekeeper
 from streamdet.daemon.http import HttpServer, Request, Response
-from streamdet.daemon.links import Gatekeeper, Link, allowed_keys, output_spec
+from streamdet.daemon.links import allowed_keys, output_spec
 from streamdet.daemon.live.access import load_token
 from streamdet.daemon.live.page import LivePage
 from streamdet.daemon.metrics import Metrics, Status
+from streamdet.daemon.output import OutputLink
 from streamdet.daemon.publisher import Publisher
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.receiver import Receiver
@@ -36,6 +35,7 @@ from streamdet.workers.ray.pool import RayPool
 from streamdet.workers.threads import ThreadPool
 
 TICK_S = 0.05
+UNDELIVERED = 3  # the exit status of a stop that left frames without a delivered result
 
 
 class Daemon:
@@ -50,7 +50,7 @@ class Daemon:
         self.queue = FrameQueue()
         self.pool = _make_pool(self.config)
         self.publisher = Publisher(self.queue, self.pool.stages)
-        self._gate = Gatekeeper(zmq.Context())
+        self._gate = Gatekeeper()
         self.receiver = Receiver(self._gate, self.queue)
         self.metrics = Metrics(self.status, self.receiver, self.queue, self.pool, self.publisher)
         self.http = HttpServer(
@@ -78,7 +78,7 @@ class Daemon:
         # A scrape or a reload runs plain Python, and by default would hold up a frame for 5 ms
         # each time that it needs the interpreter back.
         sys.setswitchinterval(0.0005)
-        threads = (self.http.thread, self.receiver.thread, self._planner)
+        threads = (self.http.thread, self.receiver.thread, self.publisher.thread, self._planner)
         for thread in threads:
             thread.start()
         while (number := _next_signal(signals)) in (None, signal.SIGHUP):
@@ -94,12 +94,10 @@ class Daemon:
                 self._stop(signals, drain_s=0)
                 return 1
             self._tick()
-        self._stop(signals, self.config.drain_s)
-        return 0
+        return 0 if self._stop(signals, self.config.drain_s) else UNDELIVERED
 
     def _tick(self) -> None:
         self.queue.expire()
-        self.publisher.tend()
         self._page.tend()
         trouble = self._trouble()
         if trouble and self.status.healthy:
@@ -145,7 +143,7 @@ class Daemon:
         self.pool.start(self.queue, self.publisher)
         gc.collect()
         gc.freeze()  # or each full collection walks every library object while frames wait
-        output = Link(output_spec(config.output), allowed_keys(config.output), self._gate)
+        output = OutputLink(output_spec(config.output), allowed_keys(config.output), self._gate)
         self.publisher.format, self.publisher.link = config.output.format, output
         self.receiver.apply(setups)
         inputs: dict[str, list[str]] = {name: [] for name in setups}
@@ -209,23 +207,24 @@ class Daemon:
             good = self.status.last_reload_successful
             self._systemd.ready("running" if good else "running the old config: reload failed")
 
-    def _stop(self, signals: "SimpleQueue[int]", drain_s: float) -> None:
-        """Finish the frames in hand until the deadline, or a second signal; count the rest."""
+    def _stop(self, signals: "SimpleQueue[int]", drain_s: float) -> bool:
+        """Finish the frames in hand until the deadline or a second signal. False if any is left."""
         self.status.phase = "stopping"
         self._systemd.stopping()
         log.info("stopping")
         deadline = time.monotonic() + drain_s
         self.receiver.close_inputs(drain_s / 2)
-        while (self.receiver.links or not self.queue.empty) and time.monotonic() < deadline:
+        while not self._drained() and time.monotonic() < deadline:
             if _next_signal(signals) not in (None, signal.SIGHUP):
                 deadline = 0
             self._tick()
         self.receiver.stop()
         left_s = deadline - time.monotonic()
         # One stalled subscriber must not hold up every restart. A `push` consumer is owed more.
-        self.publisher.close(min(left_s, 1) if self.config.output.socket == "pub" else left_s)
+        linger_s = min(left_s, 1) if self.config.output.socket == "pub" else left_s
+        held, in_transit = self.publisher.close(max(linger_s, 0.2))
         self.pool.stop(0.2)
-        self._log_totals()
+        self._log_stop(held, in_transit)
         self.http.stop()
         # Ending the context is what sends the last results. It waits for every socket to close,
         # which one that a dead thread or an unfinished start-up holds never will.
@@ -233,15 +232,28 @@ class Daemon:
         closer = threading.Thread(target=self._gate.context.term, daemon=True)
         closer.start()
         closer.join(max(deadline - time.monotonic(), 0.5))
+        return not (held or in_transit)
 
-    def _log_totals(self) -> None:
-        totals = Counter(received=0, processed=0, dropped=0)
-        for input in self.receiver.inputs.values():
-            for stream in (input.unnamed, *input.streams.values()):
-                dropped = sum(stream.dropped.values())
-                totals.update(received=stream.received, processed=stream.processed, dropped=dropped)
+    def _drained(self) -> bool:
+        return not self.receiver.links and self.queue.empty and self.publisher.flushed
+
+    def _log_stop(self, held: int, in_transit: int) -> None:
+        if held or in_transit:
+            sent = f", and up to {in_transit:,} results that were sent may not arrive"
+            log.error("undelivered: %s frames were dropped%s", f"{held:,}", sent * bool(in_transit))
+        totals = {
+            name: sum(getattr(entry, name) for entry in self.receiver.totals.values())
+            for name in ("received", "processed", "dropped")
+        }
         summary = ", ".join(f"{count:,} {name}" for name, count in totals.items())
-        log.info("stopped: frames %s", summary, extra={"fields": totals})
+        unconfirmed = in_transit + sum(
+            self.publisher.link.lost.values() if self.publisher.link else ()
+        )
+        if unconfirmed:
+            summary += f"; consumers may have missed up to {unconfirmed:,} of the results"
+        log.info(
+            "stopped: frames %s", summary, extra={"fields": totals | {"unconfirmed": unconfirmed}}
+        )
 
 
 def _make_pool(config: Config) -> WorkerPool:

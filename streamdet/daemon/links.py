@@ -1,42 +1,43 @@
-"""The daemon's sockets: one for each address, watched, revived and guarded by CURVE."""
+"""The daemon's sockets: one for each address, watched and revived."""
 
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
+from typing import cast
 
 import zmq
-from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from streamdet.config.schema import InputConfig, LimitsConfig, OutputConfig, SocketConfig
+from streamdet.daemon.gatekeeper import Gatekeeper
+from streamdet.daemon.names import NameLookup
 from streamdet.errors import InputError
 from streamdet.logs import Throttle
-from streamdet.transport import Keys, attach, new_socket
+from streamdet.transport import Keys, attach, has_host_name, new_socket
 
 # Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at
 # once, where they are counted in bytes and the stalest goes first.
 RECEIVE_BACKLOG = 16
 # If an ipc sender closes while this backlog is full, ZeroMQ discards what the kernel still holds.
 IPC_RECEIVE_BACKLOG = 1000
-SEND_BACKLOG = 1000  # results held for each consumer
 # A message this much over the limit is still read, and so counted, before it is refused.
 OVERSIZE_MARGIN_BYTES = 2**20
 REDIAL_S = 0.5
 
 _KINDS = {"sub": zmq.SUB, "pull": zmq.PULL, "router": zmq.ROUTER, "pub": zmq.XPUB, "push": zmq.PUSH}
 _PARTNERS = {"sub": "PUB", "pull": "PUSH", "router": "REQ or DEALER", "pub": "SUB", "push": "PULL"}
-_OPENED = zmq.EVENT_ACCEPTED | zmq.EVENT_CONNECTED
+OPENED = zmq.EVENT_ACCEPTED | zmq.EVENT_CONNECTED
 _WATCHED = (
-    _OPENED
+    OPENED
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
     | zmq.EVENT_HANDSHAKE_SUCCEEDED
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_CONNECT_RETRIED
 )
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)  # enum arithmetic is slow
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,25 +84,8 @@ def allowed_keys(config: SocketConfig) -> frozenset[bytes]:
     return frozenset(config.curve.allowed_keys if config.curve else ())
 
 
-class Gatekeeper:
-    """Answers ZeroMQ's question of whether a CURVE client may come in (ZAP, RFC 27).
-
-    Without it every client that knows the server's public key is let in, so it must be open for
-    as long as any link is.
-    """
-
-    def __init__(self, context: zmq.Context) -> None:
-        self.context = context
-        self.links: WeakValueDictionary[bytes, Link] = WeakValueDictionary()  # by ZAP domain
-        self.socket = context.socket(zmq.REP)
-        self.socket.bind("inproc://zeromq.zap.01")
-
-    def answer(self) -> None:
-        version, request, domain, _, _, mechanism, *credentials = self.socket.recv_multipart()
-        link = self.links.get(domain)
-        admit = link and mechanism == b"CURVE" and z85.encode(credentials[0]) in link.allowed
-        status = [b"200", b"OK"] if admit else [b"400", b"key not allowed"]
-        self.socket.send_multipart([version, request, *status, b"", b""])
+def _readable(socket: zmq.Socket) -> bool:
+    return bool(cast(int, socket.get(_EVENTS)) & _POLLIN)
 
 
 class _Peers:
@@ -115,6 +99,10 @@ class _Peers:
     @property
     def count(self) -> int:
         return len(self._admitted) + self._successes
+
+    @property
+    def descriptors(self) -> set[int]:
+        return self._admitted | self._unsure
 
     def opened(self, descriptor: int) -> None:
         self._unsure.add(descriptor)
@@ -147,22 +135,26 @@ class Link:
         self.spec, self.allowed = spec, allowed
         self.disconnects = self.refusals = self.resets = 0
         self._peers = _Peers()
-        self._subscriptions = 0
         self._key_refused = self._was_admitted = False
-        self._attached = True
+        named = not spec.bind and has_host_name(spec.address)
+        self._lookup = NameLookup(spec.address) if named else None
+        self._endpoint: str | None = None  # where the socket is attached, if anywhere
+        self._dialling = not spec.bind  # ZeroMQ has failed to connect, or has not been asked to
         self._redial_at: float | None = None
         self._throttle = Throttle()
-        self._sends = spec.socket in ("pub", "push")
-        kind = _KINDS[spec.socket]
-        with new_socket(gate.context, kind, spec.keys, spec.keepalive_s) as self.socket:
+        try:
+            self.address = self._open(gate, patience_s)
+        except zmq.ZMQError as error:
+            remedy = "raise the limit on open files (ulimit -n)"
+            raise InputError(f"{spec.owner}: cannot open a socket: {error}; {remedy}") from error
+
+    def _open(self, gate: Gatekeeper, patience_s: float) -> str:
+        spec = self.spec
+        with new_socket(
+            gate.context, _KINDS[spec.socket], spec.keys, spec.keepalive_s
+        ) as self.socket:
             self.socket.maxmsgsize = spec.max_message_bytes
-            backlog = IPC_RECEIVE_BACKLOG if spec.address.startswith("ipc://") else RECEIVE_BACKLOG
-            self.socket.rcvhwm = SEND_BACKLOG if self._sends else backlog
-            self.socket.sndhwm = SEND_BACKLOG
-            if kind == zmq.XPUB:
-                self.socket.xpub_verboser = True
-            for topic in spec.topics:
-                self.socket.subscribe(topic)
+            self._configure()
             token = uuid.uuid4().hex
             if spec.keys and spec.keys.server is None:
                 self.socket.zap_domain = token.encode()
@@ -173,10 +165,18 @@ class Link:
                 self._monitor.rcvhwm = 0
                 self._monitor.connect(f"inproc://monitor-{token}")
                 try:
-                    self.address = self._attach_within(patience_s)
+                    if not self._lookup:
+                        self._endpoint = self._attach_within(patience_s)
                 except InputError as error:
                     self.socket.disable_monitor()
                     raise InputError(f"{spec.owner}: {error}") from error
+        return self._endpoint or spec.address
+
+    def _configure(self) -> None:
+        ipc = self.spec.address.startswith("ipc://")
+        self.socket.rcvhwm = IPC_RECEIVE_BACKLOG if ipc else RECEIVE_BACKLOG
+        for topic in self.spec.topics:
+            self.socket.subscribe(topic)
 
     def _attach_within(self, patience_s: float) -> str:
         deadline = time.monotonic() + patience_s
@@ -188,9 +188,7 @@ class Link:
 
     @property
     def peers(self) -> int:
-        """Peers that were let in. On `pub` they count once a result would reach them."""
-        if self.spec.socket == "pub":
-            return max(0, min(self._peers.count, self._subscriptions))
+        """Peers that were let in."""
         return self._peers.count
 
     def receive(self) -> list[memoryview] | None:
@@ -222,45 +220,55 @@ class Link:
             self._hang_up()
 
     def tend(self) -> None:
-        """Read the socket's events, and revive it if ZeroMQ has given up on it."""
-        while self._monitor.poll(0):
-            message = recv_monitor_message(self._monitor)
-            self._note(int(message["event"]), message["value"])
-        unread = self.socket.poll(0)  # which also lets an idle socket clear up after its peers
-        if unread and self._sends:
-            for _ in range(SEND_BACKLOG):
-                if not (parts := self.receive()):
-                    break
-                self._subscriptions += {b"\1": 1, b"\0": -1}.get(bytes(parts[0][:1]), 0)
-        if self._redial_at is None or time.monotonic() < self._redial_at or unread:
-            return
-        if self._attached:
+        """Read the socket's events, and attach it if it has no address or ZeroMQ has given up."""
+        self._read_events()
+        # Asking also lets an idle socket clear up after its peers.
+        if _readable(self.socket):
+            return  # hanging up would discard what is unread
+        if self._redial_at is not None and time.monotonic() >= self._redial_at:
             self.resets += 1
             if self._was_admitted:
                 self._warn("a message was over limits.max_frame_bytes; connecting again")
             self._hang_up()
         try:
-            attach(self.socket, self.address, bind=self.spec.bind)
-            self._attached, self._redial_at = True, None
+            address = self._next_address()
+            if address and address != self._endpoint:
+                self._hang_up()
+                self._endpoint = attach(self.socket, address, bind=self.spec.bind)
+                self._dialling = False
         except InputError as error:
             self._warn(str(error))
 
+    def _next_address(self) -> str | None:
+        if self._lookup is None:
+            return self._endpoint or self.address
+        try:
+            return self._lookup.next_address() if self._dialling else None
+        except OSError as error:
+            raise InputError(f"cannot look the host up: {error.strerror or error}") from error
+
     def _hang_up(self) -> None:
-        if self._attached:
+        if self._endpoint:
             with suppress(zmq.ZMQError):
-                (self.socket.unbind if self.spec.bind else self.socket.disconnect)(self.address)
+                (self.socket.unbind if self.spec.bind else self.socket.disconnect)(self._endpoint)
         self._peers = _Peers()
-        self._attached, self._redial_at = False, time.monotonic()
+        self._endpoint, self._redial_at, self._dialling = None, None, not self.spec.bind
+
+    def _read_events(self) -> None:
+        while _readable(self._monitor):
+            message = recv_monitor_message(self._monitor)
+            self._note(int(message["event"]), message["value"])
 
     def _note(self, event: int, descriptor: int) -> None:
-        if event & _OPENED:
+        if event & OPENED:
             self._peers.opened(descriptor)
+            self._dialling = False
         elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
             self._peers.admitted()
         elif event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
             self._key_refused = True
-        elif event == zmq.EVENT_CONNECT_RETRIED and self._attached:
-            self._redial_at = None
+        elif event == zmq.EVENT_CONNECT_RETRIED:
+            self._redial_at, self._dialling = None, True
         elif event == zmq.EVENT_DISCONNECTED:
             self._was_admitted = self._peers.closed(descriptor)
             if self._was_admitted:
@@ -269,7 +277,7 @@ class Link:
                 self._note_refusal()
             # After an ordinary loss ZeroMQ announces a retry at once. After a protocol error,
             # such as an oversize message, it never tries again.
-            if not self.spec.bind:
+            if self._endpoint and not self.spec.bind:
                 self._redial_at = time.monotonic() + REDIAL_S
 
     def _note_refusal(self) -> None:
@@ -284,8 +292,16 @@ class Link:
             )
         self._key_refused = False
 
-    def _warn(self, text: str) -> None:
-        self._throttle.warn(text, lambda: f"{self.spec.owner} at {self.spec.address}: {text}")
+    def _warn(self, text: str, detail: str = "") -> None:
+        spec = self.spec
+        self._throttle.warn(text, lambda: f"{spec.owner} at {spec.address}: {text}{detail}")
+
+    def begin_closing(self) -> None:
+        """Go on reading after this, until `ready_to_close` or out of patience."""
+
+    @property
+    def ready_to_close(self) -> bool:
+        return True
 
     def close(self, linger_s: float = 0) -> None:
         if not self.socket.closed:

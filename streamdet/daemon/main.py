@@ -1,8 +1,10 @@
 """The daemon as a process. Light to import, so that signals are caught before the slow start."""
 
 import os
+import resource
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NoReturn
@@ -15,6 +17,10 @@ def serve(config: Path | dict[str, Any]) -> NoReturn:
         signal.signal(number, lambda number, _: signals.put(number))
     # The workers are the parallelism. A BLAS thread pool under each would only fight them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each address takes several descriptors, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
     from streamdet.config.loading import load_config, parse_config
     from streamdet.daemon.app import Daemon

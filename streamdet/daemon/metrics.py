@@ -22,6 +22,7 @@ from prometheus_client.utils import floatToGoString
 
 from streamdet.daemon.http import Request, Response
 from streamdet.daemon.links import Link
+from streamdet.daemon.output import LOSS_REASONS
 from streamdet.daemon.publisher import Publisher
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.receiver import Receiver
@@ -107,6 +108,9 @@ class Metrics(Collector):
             ("link_resets", "resets", "Links revived after an oversize message or a refusal."),
         ):
             yield _counter(f"input_{name}", text, "input", total(attribute))
+        states = ("received", "processed", "dropped")
+        rows = [([i.name, state], getattr(i.totals, state)) for i in inputs for state in states]
+        yield _counter("input_frames", "Of all sources, forgotten ones too.", "input state", rows)
         rows = [([input.name], input.waiting_frames) for input in inputs]
         yield _gauge("queue_length", "Frames waiting for a worker.", "input", rows)
         rows = [([input.name], input.waiting_bytes) for input in inputs]
@@ -130,6 +134,8 @@ class Metrics(Collector):
             yield _gauge(name, text, "", [([], value)])
         refusals: Rows = [([], link.refusals if link else 0)]
         yield _counter("output_handshake_failures", "Consumers turned away.", "", refusals)
+        lost = [([reason], link.lost[reason] if link else 0) for reason in LOSS_REASONS]
+        yield _counter("results_lost", "The most that consumers may have missed.", "reason", lost)
         reloads = [(["success"], status.reloads), (["failure"], status.failed_reloads)]
         yield _counter("config_reloads", "Reloads attempted.", "result", reloads)
         yield _gauge("build_info", "Versions in use.", "version python libzmq", [(self._build, 1)])
@@ -172,6 +178,8 @@ def _frame_metrics(inputs: list[Input]) -> Iterator[Metric]:
     yield _counter("detections", "Objects found.", "input source label", rows)
     latencies = {key: stream.latency for key, stream in streams.items()}
     yield _histogram("frame_latency_seconds", "Receipt to publication.", "input source", latencies)
+    ages = {key: stream.age for key, stream in streams.items()}
+    yield _histogram("frame_age_seconds", "Capture to publication.", "input source", ages)
 
 
 def _source_metrics(inputs: list[Input]) -> Iterator[Metric]:

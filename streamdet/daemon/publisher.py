@@ -1,7 +1,7 @@
 """From finished frames to published results: reorder, track, send and count.
 
-It has no thread: whichever worker finishes a frame publishes it, under one lock, which saves each
-frame a hand-over.
+Whichever worker finishes a frame publishes it, under one lock, which saves each frame a hand-over.
+The publisher's own thread only looks after the socket, and sends what had to wait for room.
 """
 
 import threading
@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from streamdet.daemon.links import Link
+from streamdet.daemon.output import OutputLink
 from streamdet.daemon.queue import FrameQueue
 from streamdet.daemon.streams import Histogram, Job, Stream
 from streamdet.detection.detector import STAGES
@@ -22,6 +22,10 @@ from streamdet.wire.frames import BadFrame, Frame
 from streamdet.wire.results import Result, ResultFormat, encode_result
 from streamdet.workers.protocol import MAX_ATTEMPTS
 
+TICK_S = 0.05
+_FIRST_RETRY_S = 0.001
+_PATIENCE_S = 1.0  # with a full output, before the log hears of it
+
 # Called on the hot path, under the publisher's lock: keep the references and return. Change
 # nothing. `settings.pixels(frame)` gives the picture later, on the watcher's own thread.
 Watcher = Callable[[Result, Frame, SearchSettings], None]
@@ -30,7 +34,7 @@ Watcher = Callable[[Result, Frame, SearchSettings], None]
 class Publisher:
     def __init__(self, queue: FrameQueue, pool_stages: tuple[str, ...] = ()) -> None:
         self.run_id = uuid.uuid4().hex
-        self.link: Link | None = None
+        self.link: OutputLink | None = None
         self.format: ResultFormat = "msgpack"
         self.watchers: tuple[Watcher, ...] = ()  # replace the tuple to add or remove one
         stages = ("queue", "decode", *STAGES, *pool_stages)
@@ -40,6 +44,9 @@ class Publisher:
         self._stalled: dict[Stream, None] = {}  # in the order in which they found the output full
         self._throttle = Throttle()
         self._closed = False
+        self._found_full = threading.Event()
+        self._sent_at = time.monotonic()
+        self.thread = threading.Thread(target=self._run, name="publisher", daemon=True)
 
     def finish(self, job: Job, findings: Findings) -> None:
         """Publish a frame's result, as soon as those before it in its stream are out."""
@@ -67,24 +74,46 @@ class Publisher:
             if self.link:
                 self.link.allow(allowed_keys)
 
-    def tend(self) -> None:
-        """Look after the socket, and send what it refused before. Call it often."""
+    def _run(self) -> None:
+        while not self._closed:
+            if self._found_full.wait(TICK_S):
+                self._found_full.clear()
+                # Soon if the consumer is only slow, and ever less often if it has stopped.
+                time.sleep(min(max(time.monotonic() - self._sent_at, _FIRST_RETRY_S), TICK_S))
+            self._tend()
+
+    def _tend(self) -> None:
         with self._lock:
-            if self.link:
-                self.link.tend()
+            if self._closed or not self.link:
+                return
+            self.link.tend()
             stalled, self._stalled = self._stalled, {}
             for stream in stalled:
                 self._flush(stream)
+            if self._stalled and time.monotonic() - self._sent_at > _PATIENCE_S:
+                self._throttle.warn("full", lambda: "output: no consumer is taking results")
 
-    def close(self, linger_s: float) -> None:
-        """Count every frame still held as dropped, and close the socket."""
+    @property
+    def flushed(self) -> bool:
+        """Whether `push` consumers have every result that was sent. Subscribers are owed less."""
+        with self._lock:
+            return not (self.link and self.link.lossless) or self.link.flushed
+
+    def close(self, linger_s: float) -> tuple[int, int]:
+        """Close the socket, and count every frame still held as dropped.
+
+        Returns their number, and at most how many results are on their way to `push` consumers.
+        """
         with self._lock:
             self._closed = True
-            for job in self._queue.close():
-                if job.findings is not None or not job.done:
-                    job.stream.count_drop("shutdown")
-            if self.link:
-                self.link.close(linger_s)
+            held = [job for job in self._queue.close() if job.findings is not None or not job.done]
+            for job in held:
+                job.stream.count_drop("shutdown")
+            if not self.link:
+                return len(held), 0
+            in_transit = self.link.in_transit if self.link.lossless else 0
+            self.link.close(linger_s)
+            return len(held), in_transit
 
     def _drop(self, job: Job, reason: str, why: str, error: Exception | None = None) -> None:
         with self._lock:
@@ -95,7 +124,7 @@ class Publisher:
 
     def _settle(self, job: Job) -> None:
         job.done = True
-        job.stream.cost_s = time.monotonic() - job.started_at
+        job.stream.note_cost(time.monotonic() - job.started_at)
         if not self._closed and job.stream not in self._stalled:
             self._flush(job.stream)
 
@@ -104,7 +133,7 @@ class Publisher:
             try:
                 if job.findings is not None and not self._publish(job, job.findings):
                     self._stalled[stream] = None
-                    self._throttle.warn("full", lambda: "output: no consumer is taking results")
+                    self._found_full.set()
                     return
             except Exception as error:
                 stream.drop("error", repr(error), error)
@@ -115,12 +144,16 @@ class Publisher:
         stream = job.stream
         result = job.result = job.result or self._build(job, findings)
         result["result_seq"] = stream.topic.published
-        result["latency_s"] = time.monotonic() - job.received_at
+        now = time.monotonic()
+        result["latency_s"] = now - job.received_at
+        if (captured_ns := job.frame.captured_ns) is not None:
+            result["age_s"] = (time.time_ns() - captured_ns) / 1e9
         if not (self.link and self.link.send(encode_result(result, self.format))):
             return False
+        self._sent_at = now
         stream.topic.published += 1
         stream.last_number = job.number
-        self._count(job, findings, result["latency_s"])
+        self._count(job, findings, result)
         for watcher in self.watchers:
             with suppress(Exception):  # the frame is out and counted, whatever an onlooker does
                 watcher(result, job.frame, job.setup.settings)
@@ -130,11 +163,13 @@ class Publisher:
         stream, config = job.stream, job.setup.config
         tracking = config.tracking.settings() if config.tracking else None
         result, _ = stream.results.build(job.frame, job.seq, findings, job.setup.settings, tracking)
+        totals = stream.input.totals
+        totals.last_track = max(totals.last_track, stream.results.last_track)
         result["run_id"] = self.run_id
         result["dropped_before"] = job.number - stream.last_number - 1
         return result
 
-    def _count(self, job: Job, findings: Findings, latency_s: float) -> None:
+    def _count(self, job: Job, findings: Findings, result: Result) -> None:
         stream = job.stream
         if findings.flat:
             stream.suspect["flat"] += 1
@@ -143,8 +178,11 @@ class Publisher:
         stream.last_fingerprint = findings.fingerprint
         for found in findings.detections:
             stream.detections[found.label] += 1
-        stream.latency.observe(latency_s)
+        stream.latency.observe(result["latency_s"])
+        if result["age_s"] is not None:  # no less than its time here, whatever the sender's clock
+            stream.age.observe(max(result["age_s"], result["latency_s"]))
         self.stages["queue"].observe(job.started_at - job.received_at)
         for stage, seconds in findings.timings.items():
             self.stages[stage].observe(seconds)
+        stream.input.totals.processed += 1
         stream.processed += 1  # last, so that whoever sees it sees the rest

@@ -12,15 +12,20 @@ from weakref import WeakValueDictionary
 
 import zmq
 
-from streamdet.daemon.links import Gatekeeper, Link, LinkSpec, allowed_keys, input_specs
+from streamdet.daemon.gatekeeper import Gatekeeper
+from streamdet.daemon.links import Link, LinkSpec, allowed_keys, input_specs
 from streamdet.daemon.queue import FrameQueue
-from streamdet.daemon.streams import Input, Setup, Topic
+from streamdet.daemon.router import RouterLink
+from streamdet.daemon.streams import Input, Setup, Topic, Totals
 from streamdet.errors import InputError
+from streamdet.logs import log
 from streamdet.wire.frames import BadFrame
 
 TICK_S = 0.1
 BATCH = 16  # messages read from one socket before the others have their turn
 REBIND_PATIENCE_S = 2.0
+CLOSING_PATIENCE_S = 1.0  # a sender that is quiet for longer is unlikely to send just as we close
+_POLLIN = int(zmq.POLLIN)
 
 
 class Receiver:
@@ -28,6 +33,7 @@ class Receiver:
         # Both are replaced whole, never changed, so other threads may read them.
         self.inputs: Mapping[str, Input] = {}
         self.links: Mapping[LinkSpec, tuple[Link, Input]] = {}
+        self.totals: dict[str, Totals] = {}  # by input, those that a reload removed included
         self.thread = threading.Thread(target=self._run, name="receiver", daemon=True)
         self.last_turn_at = time.monotonic()
         self._gate, self._queue = gate, queue
@@ -35,6 +41,7 @@ class Receiver:
         self._calls: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
         self._wake_fd, self._waker_fd = os.pipe()
         os.set_blocking(self._waker_fd, False)
+        self._heard: set[Link] = set()  # since the last tick
         self._running = True
         self._closing_at: float | None = None
         queue.on_room = self._wake
@@ -55,7 +62,7 @@ class Receiver:
         self._running = False
         self._wake()
         if self.thread.is_alive():
-            self.thread.join(2)
+            self.thread.join(CLOSING_PATIENCE_S + 2)
 
     def _wake(self) -> None:
         with suppress(BlockingIOError):  # a full pipe is as good as one more byte
@@ -63,39 +70,42 @@ class Receiver:
 
     def _run(self) -> None:
         tick_at = 0.0
-        heard: set[Link] = set()
         while self._running:
-            reading: dict[Any, tuple[Link, Input]] = {
-                link.socket: (link, input)
-                for link, input in self.links.values()
-                if self._queue.has_room(input)
-            }
-            watched: list[Any] = [
-                (item, zmq.POLLIN) for item in (*reading, self._gate.socket, self._wake_fd)
-            ]
-            woken = False
-            for ready, _ in zmq.zmq_poll(watched, round(1000 * TICK_S)):
-                if ready in reading:
-                    self._read(*reading[ready])
-                    heard.add(reading[ready][0])
-                elif ready is self._gate.socket:
-                    self._gate.answer()
-                else:
-                    woken = bool(os.read(self._wake_fd, 4096))
-            while woken and not self._calls.empty():
+            self._turn()
+            while not self._calls.empty():
                 call, done = self._calls.get()
                 try:
                     call()
                     done.set_result(None)
                 except Exception as error:
                     done.set_exception(error)
-            now = self.last_turn_at = time.monotonic()
-            if now >= tick_at:
-                self._tick(now, heard)
-                tick_at, heard = now + TICK_S, set()
+            if self.last_turn_at >= tick_at:
+                self._tick(self.last_turn_at)
+                tick_at = self.last_turn_at + TICK_S
         self._close(list(self.links))
 
-    def _tick(self, now: float, heard: set[Link]) -> None:
+    def _turn(self) -> None:
+        """Wait a tick at most for messages, and read them."""
+        reading: dict[Any, tuple[Link, Input]] = {
+            link.socket: (link, input)
+            for link, input in self.links.values()
+            if self._queue.has_room(input)
+        }
+        watched: list[Any] = [
+            (item, _POLLIN) for item in (*reading, self._gate.socket, self._wake_fd)
+        ]
+        for ready, _ in zmq.zmq_poll(watched, round(1000 * TICK_S)):
+            if ready in reading:
+                self._read(*reading[ready])
+                self._heard.add(reading[ready][0])
+            elif ready is self._gate.socket:
+                self._gate.answer()
+            else:
+                os.read(self._wake_fd, 4096)
+        self.last_turn_at = time.monotonic()
+
+    def _tick(self, now: float) -> None:
+        heard, self._heard = self._heard, set()
         for link, _ in self.links.values():
             link.tend()
         if self._closing_at is not None:
@@ -110,18 +120,11 @@ class Receiver:
                 ]
             )
 
-    def _read(self, link: Link, input: Input, *, regardless: bool = False) -> None:
+    def _read(self, link: Link, input: Input) -> None:
         for _ in range(BATCH):
-            if not (regardless or self._queue.has_room(input)) or not (parts := link.receive()):
+            if not self._queue.has_room(input) or (parts := link.receive()) is None:
                 return
-            if link.spec.socket != "router":
-                self._admit(input, parts)
-                continue
-            # The sender's identity comes first. From REQ, an empty part then ends the envelope.
-            start = next((i + 1 for i, part in enumerate(parts[:-1]) if not part.nbytes), 1)
-            self._admit(input, parts[start:])
-            if start > 1:  # REQ waits for ever for an answer, even to a bad frame
-                link.send([*parts[:start], b"OK"])
+            self._admit(input, parts)
 
     def _admit(self, input: Input, parts: list[memoryview]) -> None:
         now = time.monotonic()
@@ -157,7 +160,8 @@ class Receiver:
         links = self._open(wanted, retiring)
         self._close(retiring)
         inputs = {
-            name: self.inputs.get(name) or Input(setup, self._topics)
+            name: self.inputs.get(name)
+            or Input(setup, self._topics, self.totals.setdefault(name, Totals()))
             for name, setup in setups.items()
         }
         for name, input in inputs.items():
@@ -182,22 +186,44 @@ class Receiver:
             for spec, olds in sorted(in_the_way.items(), key=lambda item: len(item[1])):
                 self._close(olds)
                 keys = allowed_keys(wanted[spec].config)
-                opened[spec] = Link(spec, keys, self._gate, REBIND_PATIENCE_S if olds else 0)
+                opened[spec] = self._link(spec, keys, REBIND_PATIENCE_S if olds else 0)
         except Exception:
             for link in opened.values():
                 link.close()
             self.links = {
                 spec: self.links.get(spec)
-                or (Link(spec, link.allowed, self._gate, REBIND_PATIENCE_S), input)
+                or (self._link(spec, link.allowed, REBIND_PATIENCE_S), input)
                 for spec, (link, input) in before.items()
             }
             raise
         return opened
 
+    def _link(self, spec: LinkSpec, allowed: frozenset[bytes], patience_s: float) -> Link:
+        kind = RouterLink if spec.socket == "router" else Link
+        return kind(spec, allowed, self._gate, patience_s)
+
     def _close(self, specs: list[LinkSpec]) -> None:
-        for spec in specs:
-            if spec in self.links:
-                link, input = self.links[spec]
-                self._read(link, input, regardless=True)
-                link.close(0.2 if spec.socket == "router" else 0)  # time for the last answers
-        self.links = {spec: entry for spec, entry in self.links.items() if spec not in specs}
+        if not (closing := {spec: self.links[spec] for spec in specs if spec in self.links}):
+            return
+        for link, _ in closing.values():
+            link.tend()  # so that its count of peers is up to date
+            link.begin_closing()
+        deadline = time.monotonic() + CLOSING_PATIENCE_S
+        while time.monotonic() < deadline and not all(
+            k.ready_to_close for k, _ in closing.values()
+        ):
+            self._turn()
+        for link, input in closing.values():
+            for _ in range(BATCH + link.peers):
+                if (parts := link.receive()) is None:
+                    break
+                self._admit(input, parts)
+            else:
+                if input.setup.config.overload == "block":
+                    log.warning(
+                        "input %r closed while frames were still arriving; "
+                        "send again from the last result's seq",
+                        input.name,
+                    )
+            link.close()
+        self.links = {spec: entry for spec, entry in self.links.items() if spec not in closing}

@@ -8,7 +8,8 @@ import time
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,7 +28,8 @@ DROP_REASONS = (
 )
 SUSPECT_REASONS = ("flat", "repeated")
 BUCKETS_S = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-# At the limit on sources, one that has been silent for this long gives up its place.
+# At the limit on sources, one gives up its place once it has been silent for longer than it had
+# been sending, or for this long. So a name that comes once is soon gone, and a camera stays.
 FORGET_AFTER_S = 60.0
 
 
@@ -61,6 +63,17 @@ class Topic:
     published: int = 0
 
 
+@dataclass(slots=True)
+class Totals:
+    """An input's counts over the whole run. They outlast its sources, and its own removal."""
+
+    received: int = 0  # the receiver's
+    processed: int = 0  # the publisher's, under its lock
+    dropped: int = 0  # under `drop_lock`
+    drop_lock: threading.Lock = field(default_factory=threading.Lock)
+    last_track: int = 0  # the highest id given; a source that comes back starts above it
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     """A frame, from its receipt until it is published or dropped."""
@@ -73,6 +86,7 @@ class Job:
     received_at: float  # time.monotonic(), as is `started_at`
     started_at: float = 0.0
     attempts: int = 0
+    spare: bool = False  # a spare worker has it
     done: bool = False
     findings: Findings | None = None  # stays None if the frame was dropped
     result: Result | None = None
@@ -91,18 +105,17 @@ class Stream:
 
     def __init__(self, input: "Input", source: str, topic: Topic) -> None:
         self.input, self.source, self.topic = input, source, topic
-        self._drop_lock = threading.Lock()
         self.dropped = dict.fromkeys(DROP_REASONS, 0)
         # The receiver's.
         self.received = self.missing = self.restarts = 0
         self.last_seq: int | None = None
         self.last_frame_unix_s = 0.0
-        self.last_frame_at = 0.0
+        self.first_frame_at = self.last_frame_at = 0.0
         # The queue's, under its lock.
         self.waiting: deque[Job] = deque()
         self.started: deque[Job] = deque()  # in order; with a worker, or done and unpublished
         self.waiting_bytes = 0
-        self.used_s = self.cost_s = 0.0
+        self.used_s = 0.0
         self.scheduled = False
         # The publisher's, under its lock.
         self.processed = 0
@@ -110,8 +123,9 @@ class Stream:
         self.last_fingerprint: int | None = None
         self.suspect = dict.fromkeys(SUSPECT_REASONS, 0)
         self.detections: Counter[str] = Counter()
-        self.latency = Histogram()
-        self.results = ResultBuilder(input.name)
+        self.cost_s = self._last_cost_s = 0.0
+        self.latency, self.age = Histogram(), Histogram()
+        self.results = ResultBuilder(input.name, input.totals.last_track)
 
     def drop(self, reason: str, why: str, error: BaseException | None = None) -> None:
         """Count a frame as dropped, and say why unless that was said lately."""
@@ -119,8 +133,13 @@ class Stream:
         self.input.report(self.source, reason, lambda: why, error)
 
     def count_drop(self, reason: str) -> None:
-        with self._drop_lock:
+        with self.input.totals.drop_lock:
+            self.input.totals.dropped += 1
             self.dropped[reason] += 1
+
+    def note_cost(self, seconds: float) -> None:
+        """Keep `cost_s` at what a frame usually takes, which one hiccup does not change."""
+        self.cost_s, self._last_cost_s = min(seconds, self._last_cost_s or seconds), seconds
 
     def admit(self, frame: Frame, now: float) -> Job:
         """Count a valid frame as received."""
@@ -130,13 +149,16 @@ class Stream:
             elif frame.seq > self.last_seq:
                 self.missing += frame.seq - self.last_seq - 1
         self.last_seq = frame.seq
+        self.first_frame_at = self.first_frame_at or now
         self.last_frame_unix_s, self.last_frame_at = time.time(), now
         job = Job(self, frame, self.input.setup, self.received, frame.nbytes, now)
+        self.input.totals.received += 1
         self.received += 1
         return job
 
     def refuse(self, reason: str, seq: int | None) -> None:
         """Count a bad message as received and dropped."""
+        self.input.totals.received += 1
         self.received += 1
         self.count_drop(reason)
         # It arrived, so it is not missing. But a bad message is not trusted to move `seq` far.
@@ -147,19 +169,24 @@ class Stream:
     def idle(self) -> bool:
         return not self.waiting and not self.started
 
+    def has_lapsed(self, now: float) -> bool:
+        allowed_s = min(self.last_frame_at - self.first_frame_at, FORGET_AFTER_S)
+        return self.idle and now - self.last_frame_at >= allowed_s
+
 
 class Input:
     """An input's streams. Only the receiver's thread adds and removes them."""
 
-    def __init__(self, setup: Setup, topics: "WeakValueDictionary[str, Topic]") -> None:
+    def __init__(
+        self, setup: Setup, topics: "WeakValueDictionary[str, Topic]", totals: Totals
+    ) -> None:
         self.name: str = setup.config.name
-        self.setup = setup
+        self.setup, self.totals = setup, totals
         self.streams: dict[str, Stream] = {}
         self.unnamed = Stream(self, "", Topic())  # counts bad messages of no known source
         self.waiting_frames = self.waiting_bytes = 0  # the queue's, under its lock
         self._topics = topics
         self._throttle = Throttle()
-        self._crowded_until = 0.0
         self.update(setup)
 
     @property
@@ -185,12 +212,11 @@ class Input:
         if stream := self.streams.get(source):
             return stream
         limit = self.setup.limits.max_sources
-        if len(self.streams) >= limit and now >= self._crowded_until:
-            self._crowded_until = now + 1  # a flood of names must not cost a search each
+        if (surplus := len(self.streams) + 1 - limit) > 0:
             expected = set(self.expected)
-            for name, old in list(self.streams.items()):
-                if old.idle and now - old.last_frame_at > FORGET_AFTER_S and name not in expected:
-                    del self.streams[name]
+            lapsed = (n for n, s in self.streams.items() if s.has_lapsed(now) and n not in expected)
+            for name in list(islice(lapsed, surplus)):
+                del self.streams[name]
         if len(self.streams) >= limit:
             why = f"{source!r} would be one source more than limits.max_sources = {limit}"
             raise BadFrame(why, "too_many_sources")

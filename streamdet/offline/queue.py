@@ -30,7 +30,7 @@ class TaskQueue:
         self._changed = threading.Condition()
         self._waiting: deque[_Job] = deque()
         self._slots = 1
-        self._closed = False
+        self._closed = threading.Event()
 
     def search(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, "Future[Findings]"]]:
         """Yield each task with its findings, reading only as far ahead as keeps the pool busy."""
@@ -45,16 +45,19 @@ class TaskQueue:
 
     def close(self) -> None:
         with self._changed:
-            self._closed = True
+            self._closed.set()
             self._changed.notify_all()
 
     def resize(self, slots: int) -> None:
         self._slots = max(slots, 1)
 
-    def take(self, timeout_s: float | None = None) -> _Job | None:
+    def take(self, timeout_s: float | None = None, *, spare: bool = False) -> _Job | None:
+        if spare:  # results go out in one order, so no frame gains by passing another
+            self._closed.wait(timeout_s)
+            return None
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed, timeout_s)
-            return self._waiting.popleft() if self._waiting and not self._closed else None
+            self._changed.wait_for(lambda: self._waiting or self._closed.is_set(), timeout_s)
+            return self._waiting.popleft() if self._waiting and not self._closed.is_set() else None
 
     def finish(self, job: _Job, findings: Findings) -> None:
         job.findings.set_result(findings)

@@ -11,8 +11,10 @@ from streamdet.wire.results import Result, build_result
 class ResultBuilder:
     """Makes the results of one stream. Give it frames in order, from one thread at a time."""
 
-    def __init__(self, input: str | None) -> None:
+    def __init__(self, input: str | None, tracks_after: int = 0) -> None:
+        """Track ids will be above `tracks_after`."""
         self._input = input
+        self.last_track = self._tracks_after = tracks_after
         self._tracker: Tracker | None = None  # kept over a reload, so that no id is given twice
 
     def build(
@@ -44,5 +46,9 @@ class ResultBuilder:
         tracked = self._tracker.update(findings.detections, seq)
         kept = tracked[: settings.max_detections]
         result["detections"] = [entry.as_map() for entry in kept]
+        for found in result["detections"]:
+            if found["track"] is not None:
+                found["track"] += self._tracks_after
+                self.last_track = max(self.last_track, found["track"])
         result["truncated"] |= len(kept) < len(tracked)
         return result, [entry.detection for entry in kept]

@@ -55,6 +55,7 @@ def build_result(
         "dropped_before": dropped_before,
         "banks": dict(banks),
         "latency_s": latency_s,
+        "age_s": None,
         "detections": [detection_map(found) for found in detections],
         "truncated": truncated,
     }

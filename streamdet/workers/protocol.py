@@ -9,6 +9,9 @@ from streamdet.wire.frames import Frame
 
 # A frame that has taken down this many workers would take down the rest.
 MAX_ATTEMPTS = 3
+# A search cannot be interrupted. So beside its workers a pool has this many spare ones, which the
+# queue gives quick frames while slow ones hold the others, and the kernel shares out the cores.
+SPARE_WORKERS = 2
 
 
 class Work(Protocol):
@@ -29,9 +32,9 @@ W_contra = TypeVar("W_contra", bound=Work, contravariant=True)
 
 class WorkQueue(Protocol[W_co]):
     def resize(self, slots: int) -> None:
-        """Be told how many frames the pool can hold at once."""
+        """Be told how many frames the pool can hold at once, without its spare workers."""
 
-    def take(self, timeout_s: float | None = None) -> W_co | None:
+    def take(self, timeout_s: float | None = None, *, spare: bool = False) -> W_co | None:
         """The next frame; None if the queue is closed or the time has run out."""
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from streamdet.detection.detector import Detector
 from streamdet.processing.processor import Detectors, FrameProcessor, detectors_for
 from streamdet.processing.settings import SearchSettings
-from streamdet.workers.protocol import W, WorkQueue, WorkSink
+from streamdet.workers.protocol import SPARE_WORKERS, W, WorkQueue, WorkSink
 
 
 class ThreadPool:
@@ -23,7 +23,7 @@ class ThreadPool:
         self.size = size
         self._warm_up = warm_up
         self._threads: list[threading.Thread] = []
-        self._busy_since: list[float | None] = [None] * size
+        self._busy_since: list[float | None] = [None] * (size + SPARE_WORKERS)
         self._detectors: Detectors = {}
 
     def prepare(self, inputs: Mapping[str, SearchSettings]) -> dict[str, FrameProcessor]:
@@ -39,8 +39,8 @@ class ThreadPool:
 
     def start(self, queue: WorkQueue[W], sink: WorkSink[W]) -> None:
         queue.resize(self.size)
-        warm = threading.Barrier(self.size + 1)
-        for index in range(self.size):
+        warm = threading.Barrier(self.size + SPARE_WORKERS + 1)
+        for index in range(self.size + SPARE_WORKERS):
             thread = threading.Thread(
                 target=self._work,
                 args=(index, warm, queue, sink),
@@ -57,7 +57,7 @@ class ThreadPool:
         for key in self._detectors if self._warm_up else ():
             self._detectors[key].warm_up()
         warm.wait()
-        while job := queue.take():
+        while job := queue.take(spare=index >= self.size):
             self._busy_since[index] = time.monotonic()
             try:
                 findings = job.prepared.process(job.frame)

@@ -78,7 +78,7 @@ def test_the_drain_has_a_deadline_and_counts_what_is_left(start_daemon, tmp_path
     for seq in range(30):
         frames.send(FRAME, meta={"wait_for": str(tmp_path / "never")} if seq == 0 else None)
     daemon.wait_metric("frames_received_total", 31)
-    assert daemon.stop() == 0
+    assert daemon.stop() == 3
     assert daemon.log_records()[-1]["message"].endswith("31 received, 1 processed, 30 dropped")
 
 
@@ -114,7 +114,7 @@ def test_an_exception_costs_one_frame_and_a_dead_thread_the_process(start_daemon
 def test_blind_cameras_show_in_metrics_and_not_in_health(start_daemon):
     sources = ["live", "frozen", "black", "dead"]
     inputs = [{"name": "yard", "sources": sources}, {"name": "unplugged"}]
-    daemon = start_daemon(inputs, limits={"max_sources": 5})
+    daemon = start_daemon(inputs, limits={"max_sources": 4})
     counters = [
         s for s in daemon.samples() if s.name.endswith("_total") and "process_" not in s.name
     ]
@@ -126,8 +126,8 @@ def test_blind_cameras_show_in_metrics_and_not_in_health(start_daemon):
         frames.send(scene(seed=seed), source="live")
         frames.send(FRAME, source="frozen")
         frames.send(np.zeros_like(FRAME), source="black")
-        frames.send(scene(seed=seed), source=f"stray {seed}")
-    assert daemon.accounts(20) == (16, {"too_many_sources": 4})
+    frames.send(FRAME, source="one too many")
+    assert daemon.accounts(16) == (15, {"too_many_sources": 1})
 
     def series(name):
         return {

@@ -120,3 +120,24 @@ def test_ten_thousand_bad_messages_cost_no_good_frame(start_daemon):
     }
     assert process.memory_info().rss < before.rss + 100 * 2**20
     assert len(daemon.log.splitlines()) == len(daemon.log_records()) < 40
+
+
+def test_frames_that_take_for_ever_starve_no_other_stream(start_daemon, tmp_path):
+    daemon = start_daemon([{"max_age_s": None}], module="tests.daemon.faulty")
+    frames, results = daemon.publisher(), daemon.subscriber()
+    for _ in range(4):
+        frames.send(FRAME, source="huge", meta={"wait_for": str(tmp_path / "never")})
+    daemon.wait_metric("frames_in_flight", 2)
+    for seq in range(150):
+        frames.send(FRAME, source="cheap")
+        assert [(r["source"], r["seq"]) for r in receive(results, 1)] == [("cheap", seq)]
+
+
+def test_two_hundred_cameras_on_one_trigger_lose_nothing(start_daemon):
+    daemon = start_daemon([{"max_age_s": None}], module="tests.daemon.faulty")
+    frames, results = daemon.publisher(), daemon.subscriber()
+    for _ in range(4):
+        for camera in range(200):
+            frames.send(FRAME, source=f"camera {camera}", meta={"sleep_s": 0.002})
+        receive(results, 200)
+    assert daemon.accounts(800) == (800, {})

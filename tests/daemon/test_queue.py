@@ -9,10 +9,11 @@ import pytest
 from streamdet.config.schema import InputConfig, LimitsConfig
 from streamdet.daemon import streams
 from streamdet.daemon.publisher import MAX_ATTEMPTS, Publisher
-from streamdet.daemon.queue import BLOCK_FRAMES, FrameQueue
-from streamdet.daemon.streams import Input, Setup
+from streamdet.daemon.queue import BLOCK_FRAMES, BURST_S, FrameQueue
+from streamdet.daemon.streams import Input, Setup, Totals
 from streamdet.processing.processor import Findings
 from streamdet.processing.settings import SearchSettings
+from streamdet.results import Detection
 from streamdet.wire.formats import Parser
 from streamdet.wire.frames import BadFrame, Frame
 from streamdet.wire.results import decode_result
@@ -21,10 +22,10 @@ PIXELS = np.zeros((100, 100), np.uint8)
 
 
 class Rig:
-    def __init__(self, overload="latest", slots=2, **limits):
-        config = InputConfig(name="in", overload=overload, max_age_s=600.0)
+    def __init__(self, overload="latest", slots=2, max_age_s=600.0, **limits):
+        config = InputConfig(name="in", overload=overload, max_age_s=max_age_s, tracking=True)
         setup = Setup(config, LimitsConfig(**limits), Parser(), SearchSettings({}), None)
-        self.input = Input(setup, WeakValueDictionary())
+        self.input = Input(setup, WeakValueDictionary(), Totals())
         self.queue = FrameQueue(slots)
         self.publisher = Publisher(self.queue)
         self.publisher.link = self
@@ -41,12 +42,16 @@ class Rig:
             self.queue.put(stream.admit(Frame(source, None, PIXELS), now))
         return stream
 
-    def take(self):
-        return self.queue.take(0)
+    def take(self, spare=False):
+        return self.queue.take(0, spare=spare)
 
-    def finish(self, job, cost_s=0):
+    def finish(self, job, cost_s=0, detections=()):
         job.started_at -= cost_s
-        self.publisher.finish(job, Findings([], False, {}))
+        self.publisher.finish(job, Findings(list(detections), False, {}))
+
+    def drain(self, **findings):
+        while job := self.take():
+            self.finish(job, **findings)
 
 
 def test_a_full_queue_drops_the_stalest_frames_of_the_flood():
@@ -142,12 +147,61 @@ def test_a_watcher_sees_each_result_and_cannot_spoil_it():
     assert (stream.processed, sum(stream.dropped.values())) == (1, 0)
 
 
+def test_by_default_a_frame_goes_stale_only_behind_a_newer_one():
+    rig = Rig(max_age_s=None)
+    lone, busy = rig.put("lone", age_s=60), rig.put("busy", 3, age_s=2 * BURST_S)
+    rig.queue.expire()
+    rig.drain()
+    assert sorted((r["source"], r["seq"]) for r in rig.results) == [("busy", 2), ("lone", 0)]
+    assert (lone.dropped["stale"], busy.dropped["stale"]) == (0, 2)
+
+
+def test_a_spare_worker_takes_only_a_frame_that_far_slower_ones_hold_up():
+    rig = Rig()
+    for source, cost_s in (("slow", 100), ("also slow", 50), ("quick", 1)):
+        rig.put(source)
+        rig.finish(rig.take(), cost_s)
+    rig.put("slow", 3)
+    assert rig.take()
+    assert not rig.take(spare=True)  # a worker is free
+    assert rig.take()
+    rig.put("also slow")
+    assert not rig.take(spare=True)
+    rig.put("quick", 2)
+    job = rig.take(spare=True)
+    assert job.stream.source == "quick"
+    assert not rig.take(spare=True)  # its next frame waits only for its own kind
+    rig.finish(job, 1)
+    assert rig.take(spare=True).stream.source == "quick"
+
+
 def test_a_silent_source_gives_up_its_place_only_to_a_new_one():
     rig = Rig(max_sources=2)
-    rig.put("gone", age_s=streams.FORGET_AFTER_S + 1), rig.put("live")
-    while job := rig.take():
-        rig.finish(job)
+    rig.put("gone", age_s=500), rig.put("gone", age_s=streams.FORGET_AFTER_S + 1)
+    rig.put("live", age_s=500), rig.put("live")
+    rig.drain()
     rig.put("new")
     assert list(rig.input.streams) == ["live", "new"]
     with pytest.raises(BadFrame, match="max_sources"):
         rig.put("one too many")
+
+
+def test_names_that_come_once_lose_no_frame_and_crowd_no_camera_out():
+    rig = Rig()
+    camera = rig.put("camera", age_s=30)
+    rig.put("camera")
+    for source in (*(f"{number}.jpg" for number in range(600)), "late camera", "camera"):
+        rig.put(source)
+        rig.drain()
+    assert (len(rig.results), len(rig.input.streams)) == (604, 256)
+    assert rig.input.streams["camera"] is camera
+    assert rig.input.totals.received == rig.input.totals.processed == 604
+
+
+def test_a_source_that_was_forgotten_gets_new_track_ids():
+    rig = Rig(max_sources=1)
+    for source in ("a", "b", "a"):
+        rig.put(source, 2, age_s=500)
+        rig.drain(detections=[Detection("alpha", 5, 5, 9, 9, 0.9, 0.9)])
+    tracks = [result["detections"][0]["track"] for result in rig.results]
+    assert tracks == [None, 1, None, 2, None, 3]

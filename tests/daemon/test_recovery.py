@@ -1,34 +1,25 @@
 """What goes wrong around the daemon, and mends without help."""
 
-import ctypes
-import fcntl
-import select
-import socket
-import struct
 import sys
-import termios
-import threading
-from contextlib import suppress
 
 import numpy as np
 import pytest
 import zmq
 
 from streamdet.client import FramePublisher
+from tests.daemon.cable import Cable
 from tests.daemon.harness import (
     DEADLINE_S,
     RunningDaemon,
     free_address,
     free_port,
     receive,
-    wait_until,
 )
 from tests.scenes import scene
 
 pytestmark = pytest.mark.slow
 
 FRAME = scene([("alpha", 8, 6)], shape=(40, 56))
-SO_ATTACH_FILTER = 26
 
 
 @pytest.fixture(scope="module")
@@ -85,44 +76,6 @@ def test_a_sender_of_the_wrong_socket_type_is_named_in_the_log(daemon):
     sender.close(0)
 
 
-class Cable:
-    """A TCP relay on loopback whose present connection can be made to lose every packet."""
-
-    def __init__(self, port, far_port):
-        self._listener = socket.create_server(("127.0.0.1", port))
-        self._far = ("127.0.0.1", far_port)
-        self._ends, self._cut = {}, []
-        self._running = True
-        self._thread = threading.Thread(target=self._relay, daemon=True)
-        self._thread.start()
-
-    def _relay(self):
-        while self._running:
-            for ready in select.select([self._listener, *self._ends], [], [], 0.05)[0]:
-                if ready is self._listener:
-                    near, far = ready.accept()[0], socket.create_connection(self._far)
-                    self._ends |= {near: far, far: near}
-                elif ready in self._ends and (data := ready.recv(65536)):
-                    self._ends[ready].sendall(data)
-
-    def cut(self):
-        """Have the kernel discard whatever comes to these sockets: no answer, and no reset."""
-        drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
-        self._cut, self._ends = list(self._ends), {}
-        for end in self._cut:
-            # Unacknowledged bytes would be sent again, and the link would not be silent.
-            wait_until(lambda end=end: fcntl.ioctl(end, termios.TIOCOUTQ, bytes(4)) == bytes(4))
-            program = struct.pack("HP", 1, ctypes.addressof(drop_all))
-            end.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
-
-    def close(self):
-        self._running = False
-        self._thread.join()
-        for end in (self._listener, *self._ends, *self._cut):
-            with suppress(OSError):
-                end.close()
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs socket filters")
 def test_a_silently_cut_link(daemon):
     results, far_port = daemon.subscriber(sources=["far"]), free_port()
@@ -157,4 +110,6 @@ def test_a_stalled_subscriber_holds_nobody_up(daemon):
     while stalled.poll(500):
         backlog += bool(stalled.recv_multipart())
     assert 0 < backlog < 2000  # it lost results, so the daemon's memory did not grow for it
+    assert daemon.metric("results_lost_total", reason="slow_subscriber") == 2000 - backlog
+    assert "a subscriber is 1,000 results behind" in daemon.log
     daemon.wait_for(lambda: frames.send(FRAME) and stalled.poll(100), "it to be served again")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import cv2
 import msgpack
@@ -31,6 +32,7 @@ def test_a_result_is_what_the_detector_finds(start_daemon, bank):
 
     assert labels(found) == ["alpha", "beta"]
     assert found.pop("latency_s") > 0
+    assert found.pop("age_s") == pytest.approx(time.time(), abs=600)  # captured in 1970
     assert found == {
         "v": 1,
         "source": "gate",
@@ -50,6 +52,7 @@ def test_a_result_is_what_the_detector_finds(start_daemon, bank):
     assert daemon.metric("frames_missing_total", input="camera", source="gate") == 2
     assert daemon.metric("detections_total", label="alpha") == 1
     assert daemon.metric("frame_latency_seconds_count") == 2
+    assert daemon.metric("frame_age_seconds_sum") > 1e9
     assert daemon.metric("stage_duration_seconds_count", stage="decode") == 2
     assert daemon.metric("bank_info", bank="shapes", hash=bank.content_hash) == 1
     assert [daemon.get(path)[0] for path in ("/healthz", "/readyz", "/nothing")] == [200, 200, 404]
@@ -140,6 +143,7 @@ def test_it_starts_with_no_config_file(start_daemon, bank_path):
     assert (daemon.folder / "streamdet" / "wisdom").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_the_client_loads_no_fftw_and_no_opencv():
     code = "import sys, streamdet.client; print({'cv2', 'pyfftw', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import subprocess
 import sys
 import tomllib
@@ -115,3 +116,10 @@ def test_kustomize_builds_one_valid_shard_for_each_replica(bank_path, tmp_path):
     assert f"\nUSER {pod['securityContext']['runAsUser']}:" in DOCKERFILE
     cache = re.search(r"NUMBA_CACHE_DIR=(\S+)/numba", DOCKERFILE)[1]
     assert {"name": "cache", "mountPath": cache} in container["volumeMounts"]
+
+
+def test_peers_in_the_group_can_bind_beside_the_daemon_and_outlast_it():
+    settings = dict(re.findall(r"^(\w+)=(.*)$", UNIT, re.M))
+    wanted = stat.S_ISGID | stat.S_IRWXG
+    assert int(settings["RuntimeDirectoryMode"], 8) & (wanted | stat.S_IRWXO) == wanted
+    assert settings["RuntimeDirectoryPreserve"] == "yes"

@@ -136,6 +136,17 @@ def test_every_query_has_data_and_each_alert_answers_its_own_fault(
     assert not daemon.reload("nonsense")
     results.close()
     expect("ReloadFailed", "NoConsumer")
+    stalled = daemon.socket(zmq.SUB)
+    stalled.rcvhwm, stalled.rcvbuf = 1, 4096
+    stalled.subscribe("")
+    stalled.connect(daemon.config["output"]["bind"])
+    daemon.wait_for(
+        lambda: (
+            [frames.send(still[:8, :8], meta=bytes(20_000)) for _ in range(50)]
+            and daemon.metric("results_lost_total")
+        )
+    )
+    expect("ResultsLost")
     daemon.close()
     expect("Down")
 
@@ -151,4 +162,5 @@ def test_every_query_has_data_and_each_alert_answers_its_own_fault(
     daemon.publisher().send(fresh())
     # The first daemon's frames are still inside this alert's window of a minute.
     prometheus.wait(alerts()["StreamdetOutputBlocked"].replace("[1m]", "[2s]"))
-    assert {f"Streamdet{name}" for name in seen | {"OutputBlocked"}} == set(alerts())
+    seen |= {"OutputBlocked", "ShardMissing"}  # the last needs Kubernetes' labels
+    assert {f"Streamdet{name}" for name in seen} == set(alerts())

@@ -14,7 +14,7 @@ from streamdet.daemon.http import Request
 from streamdet.daemon.live import page, recent, watch
 from streamdet.daemon.live.pictures import FRAME_SIDE, chip, jpeg
 from streamdet.daemon.metrics import Status
-from streamdet.daemon.streams import Stream, Topic
+from streamdet.daemon.streams import Stream, Topic, Totals
 from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.frames import Frame
@@ -27,7 +27,7 @@ class Rig:
 
     def __init__(self):
         self.now_s, self.cpu_s = 1000.0, 0.0
-        self.input = SimpleNamespace(name="in", streams={})
+        self.input = SimpleNamespace(name="in", streams={}, totals=Totals())
         self.input.setup = SimpleNamespace(settings=SearchSettings({}))
         self.input.unnamed = Stream(self.input, "", Topic())
         self.publisher = SimpleNamespace(run_id="run", watchers=())

@@ -1,3 +1,4 @@
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +64,43 @@ def test_a_recording_is_not_overwritten_by_accident(path):
     with pytest.raises(InputError, match="--force"):
         RecordingWriter(path)
     assert list(read_recording(path)) == MESSAGES
+
+
+def damaged(tmp_path, flipped):
+    """The offsets that can be read from 1,000 messages, with one bit flipped in each of these."""
+    path, rng = tmp_path / "damaged.sdrec", np.random.default_rng(0)
+    with RecordingWriter(path) as recording:
+        for number in range(1000):
+            recording.write([b"topic", rng.bytes(100)], number)
+    data, found = bytearray(path.read_bytes()), []
+    each = (len(data) - 20) // 1000
+    for number in flipped:
+        data[20 + number * each + rng.integers(each)] ^= 1 << rng.integers(8)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=f"{each * len(flipped):,} damaged bytes"):
+        found.extend(message.offset_ns for message in read_recording(path, pytest.fail))
+    return found
+
+
+@pytest.mark.parametrize("flipped", [range(10, 111), range(950, 1000), [999], range(0, 1000, 2)])
+def test_any_amount_of_damage_anywhere_costs_only_those_messages(tmp_path, flipped):
+    assert damaged(tmp_path, flipped) == [n for n in range(1000) if n not in flipped]
+
+
+def test_an_impossible_time_is_damage(tmp_path):
+    with RecordingWriter(path := tmp_path / "edited.sdrec") as recording:
+        for offset_ns in (0, 2**64 - 1, 2**62, 5):
+            recording.write([b"frame"], offset_ns)
+    found = []
+    with pytest.raises(InputError, match="damaged"):
+        found.extend(message.offset_ns for message in read_recording(path))
+    assert found == [0, 5]
+
+
+def test_messages_forged_inside_one_another_are_given_up_on(path):
+    data = b"x"
+    for _ in range(1000):
+        data = b"\xa5MSG" + struct.pack("<IQQIQ", 0, 20 + len(data), 0, 1, len(data)) + data
+    path.write_bytes(path.read_bytes() + data)
+    with pytest.raises(InputError, match="too damaged to read past message 3"):
+        list(read_recording(path))

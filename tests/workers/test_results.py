@@ -11,7 +11,7 @@ from tests.offline import commands
 from tests.scenes import DATA, needs_data, scene
 
 FRAME = scene([("alpha", 20, 30), ("beta", 100, 70), ("gamma", 100, 10)])
-OWN_KEYS = ("run_id", "latency_s", "captured_ns")
+OWN_KEYS = ("run_id", "latency_s", "age_s", "captured_ns")
 
 
 def assert_same(remote, local):

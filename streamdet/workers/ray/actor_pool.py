@@ -2,7 +2,7 @@
 
 What it keeps true:
 
-- A worker holds at most DEPTH frames, and only under settings that it has loaded.
+- A worker holds at most DEPTH frames and one spare, and only under settings that it has loaded.
 - Each frame that is sent gets exactly one reply: the worker's, or None if the worker is lost.
 - A worker in doubt gets no frame until it answers a ping. Losing one puts its whole node in doubt,
   so that a retried frame does not go from one dead worker to the next.
@@ -27,9 +27,8 @@ from streamdet.errors import InputError
 from streamdet.logs import Throttle, log
 from streamdet.processing.settings import SearchSettings
 from streamdet.workers.ray.connection import connect
-from streamdet.workers.ray.messages import pack_settings, settings_key
+from streamdet.workers.ray.messages import DEPTH, pack_settings, settings_key
 
-DEPTH = 2  # one frame in work, and the next on its way
 # A node that loses power closes no connection, and Ray takes up to a minute to give it up.
 PING_AFTER_S = 0.25  # on one frame
 PING_EVERY_S = 2.0  # in any case, so that an idle worker's death costs no frame
@@ -52,6 +51,7 @@ class StoredSettings:
 @dataclass(eq=False)
 class _Call:
     reply: Reply
+    spare: bool
     sent_at: float = field(default_factory=time.monotonic)
 
 
@@ -70,6 +70,9 @@ class _Worker:
     @property
     def serving(self) -> bool:
         return bool(self.loaded) and not self.doubted
+
+    def has_room(self, spare: bool) -> bool:
+        return sum(call.spare == spare for call in self.calls) < (1 if spare else DEPTH)
 
 
 class ActorPool:
@@ -164,31 +167,32 @@ class ActorPool:
                 raise InputError(f"cluster: {self._failure}")
         return stored
 
-    def wait_for_room(self, timeout_s: float) -> bool:
+    def wait_for_room(self, timeout_s: float, spare: bool) -> bool:
         with self._changed:
             return self._changed.wait_for(
-                lambda: any(m.serving and len(m.calls) < DEPTH for m in self._workers), timeout_s
+                lambda: any(m.serving and m.has_room(spare) for m in self._workers), timeout_s
             )
 
-    def send(self, entry: StoredSettings, parts: list[bytes], reply: Reply) -> bool:
+    def send(self, entry: StoredSettings, parts: list[bytes], reply: Reply, spare: bool) -> bool:
         """Give a frame to the least busy worker, waiting for one. False if the pool has closed.
 
         `reply` is called on another thread, and must not block.
         """
         with self._changed:
-            while not (worker := self._least_busy(entry)) and not self.closed:
+            while not (worker := self._least_busy(entry, spare)) and not self.closed:
                 if not self._changed.wait(30):
                     log.warning("cluster: no worker has been free for 30 s; see `ray status`")
             if worker is None or self.closed:
                 return False
-            worker.calls.append(call := _Call(reply))
+            worker.calls.append(call := _Call(reply, spare))
         _when_done(worker.actor.process.remote(*parts), partial(self._processed, worker, call))
         return True
 
-    def _least_busy(self, entry: StoredSettings) -> _Worker | None:
+    def _least_busy(self, entry: StoredSettings, spare: bool) -> _Worker | None:
         able = [m for m in self._workers if not m.doubted and entry.key in m.loaded]
+        able = [worker for worker in able if worker.has_room(spare)]
         worker = min(able, key=lambda worker: len(worker.calls), default=None)
-        if worker is None or len(worker.calls) >= DEPTH:
+        if worker is None:
             return None
         # To the back, so that equals take turns.
         self._workers = [*(other for other in self._workers if other is not worker), worker]

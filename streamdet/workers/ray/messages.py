@@ -16,6 +16,7 @@ from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.frames import BadFrame, Frame, FrameLimits
 
+DEPTH = 2  # frames sent to a worker: one in work, and the next on its way
 # Ray puts arguments of up to 100 KiB, and 10 MiB in all, into the call itself. Larger ones go by
 # way of both nodes' object stores, which takes a few round trips more.
 _PIECE_BYTES = 96 * 1024

@@ -7,21 +7,21 @@ from functools import partial
 
 from streamdet.processing.settings import SearchSettings
 from streamdet.workers.protocol import W, WorkQueue, WorkSink
-from streamdet.workers.ray.actor_pool import DEPTH, ActorPool, StoredSettings
-from streamdet.workers.ray.messages import pack_frame, unpack_findings
+from streamdet.workers.ray.actor_pool import ActorPool, StoredSettings
+from streamdet.workers.ray.messages import DEPTH, pack_frame, unpack_findings
 
 _TURN_S = 0.05
 
 
 class RayPool:
-    """A `WorkerPool`. One thread hands frames out; Ray's own thread brings the findings back."""
+    """A `WorkerPool`. Two threads hand frames out; Ray's own thread brings the findings back."""
 
     stages: tuple[str, ...] = ("transit",)
 
     def __init__(self, address: str, workers: int | None) -> None:
         self._actors = ActorPool(address, workers)
         self._opened = False
-        self._thread: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
 
     def prepare(self, inputs: Mapping[str, SearchSettings]) -> dict[str, StoredSettings]:
         if not self._opened:
@@ -31,23 +31,24 @@ class RayPool:
         return dict(zip(inputs, self._actors.load(inputs.values()), strict=True))
 
     def start(self, queue: WorkQueue[W], sink: WorkSink[W]) -> None:
-        thread = threading.Thread(
-            target=self._dispatch, args=(queue, sink), name="dispatcher", daemon=True
-        )
-        thread.start()
-        self._thread = thread
+        for spare in (False, True):
+            thread = threading.Thread(
+                target=self._dispatch, args=(queue, sink, spare), name="dispatcher", daemon=True
+            )
+            thread.start()
+            self._threads.append(thread)
 
-    def _dispatch(self, queue: WorkQueue[W], sink: WorkSink[W]) -> None:
+    def _dispatch(self, queue: WorkQueue[W], sink: WorkSink[W], spare: bool) -> None:
         actors, slots = self._actors, 0
         while not actors.closed:
             if slots != (slots := DEPTH * actors.size):
                 queue.resize(slots)
             # A frame stays in the queue, where it can go stale, until a worker has room for it.
-            if not actors.wait_for_room(_TURN_S):
+            if not actors.wait_for_room(_TURN_S, spare):
                 continue
-            if job := queue.take(_TURN_S):
+            if job := queue.take(_TURN_S, spare=spare):
                 reply = partial(_settle, sink, job, time.monotonic())
-                actors.send(job.prepared, pack_frame(job.prepared.key, job.frame), reply)
+                actors.send(job.prepared, pack_frame(job.prepared.key, job.frame), reply, spare)
                 del job, reply  # or an idle pool would keep the frame in memory
 
     def stop(self, timeout_s: float) -> None:
@@ -59,7 +60,7 @@ class RayPool:
 
     @property
     def alive(self) -> bool:
-        return self._actors.alive and (self._thread is None or self._thread.is_alive())
+        return self._actors.alive and all(thread.is_alive() for thread in self._threads)
 
     @property
     def longest_busy_s(self) -> float:
