@@ -10,13 +10,14 @@ As with any ZeroMQ socket, use each object from one thread at a time.
 """
 
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 import zmq
 
+from streamdet.outbox import SOCKET_BACKLOG, Outbox
 from streamdet.transport import FRAMES_ADDRESS, RESULTS_ADDRESS, Keys, attach, new_socket
 from streamdet.wire.frames import Part
 from streamdet.wire.native import encode_frame
@@ -25,8 +26,6 @@ from streamdet.wire.results import RESULTS_TOPIC, Result, decode_result, result_
 __all__ = ["FramePublisher", "Keys", "MessageSubscriber", "ResultSubscriber"]
 
 _BACKLOG = 1000
-_FIRST_BACKLOG = 4
-_BURST_S = 0.2
 _MAX_TOPICS = 10_000  # whose losses are counted; a sender may give each frame a name of its own
 
 
@@ -85,11 +84,10 @@ class _Endpoint:
 class FramePublisher(_Endpoint):
     """Sends frames in the `streamdet` format.
 
-    A "pub" socket never waits: it discards frames while nobody subscribes, or when `backlog` of
-    them are unsent. By default that is twice the most that were ever sent within 0.2 s, so a burst
-    gets through and a reader that pauses finds few old frames. A "push" socket waits instead, also
-    on closing. `address` is bound unless `bind` is false; afterwards the attribute holds it with
-    any `*` port filled in.
+    A "pub" socket never waits: it discards frames while nobody subscribes, and those that a reader
+    has had no room for in 0.5 s; or, with `backlog`, when that many are unsent. A "push" socket
+    waits instead, also on closing. `address` is bound unless `bind` is false; afterwards the
+    attribute holds it with any `*` port filled in.
     """
 
     def __init__(
@@ -102,12 +100,11 @@ class FramePublisher(_Endpoint):
         keys: Keys | None = None,
         backlog: int | None = None,
     ) -> None:
-        self._adapts = backlog is None and socket == "pub"
+        by_time = backlog is None and socket == "pub"
         if backlog is None:
-            backlog = _FIRST_BACKLOG if self._adapts else _BACKLOG
+            backlog = SOCKET_BACKLOG if by_time else _BACKLOG
         super().__init__({"pub": zmq.XPUB, "push": zmq.PUSH}[socket], address, bind, keys, backlog)
-        self._backlog = backlog
-        self._burst: deque[float] = deque(maxlen=_BACKLOG // 2)  # when each recent frame was sent
+        self._outbox = Outbox(self._socket) if by_time else None
         self.source = source
         self._lossless = socket == "push"
         self._topics_read = 0
@@ -117,6 +114,8 @@ class FramePublisher(_Endpoint):
         """Wait until a frame sent now would have a reader. Returns False if none came in time."""
         if self._lossless:
             return super().wait_for_peer(timeout_s)
+        if self._outbox and self._outbox.busy:  # with a reader's frames
+            return True
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
         # XPUB hands over each topic's first subscription, and the end of its last.
         while self._socket.poll(0 if self._topics_read > 0 else _milliseconds(_left(deadline))):
@@ -149,23 +148,19 @@ class FramePublisher(_Endpoint):
 
     def send_parts(self, parts: Sequence[Part]) -> None:
         """Send a ready-made message in any format, such as one from a recording."""
-        if self._adapts:
-            self._fit_backlog()
-        self._socket.send_multipart(parts)
-        self._tend_monitor()
-
-    def _fit_backlog(self) -> None:
-        self._burst.append(now := time.monotonic())
-        while self._burst[0] < now - _BURST_S:
-            self._burst.popleft()
-        # Twice, because ZeroMQ reports progress only every half backlog. For that reason too it
-        # never shrinks: the socket would wait for ever for a report.
-        self._backlog = max(self._backlog, 2 * len(self._burst))
-        self._socket.sndhwm = self._backlog  # each time, as a new reader starts at the first value
+        if self._outbox:
+            self._outbox.send(parts)
+        else:
+            self._socket.send_multipart(parts)
+        if not (self._outbox and self._outbox.busy):
+            self._tend_monitor()
 
     def close(self, linger_s: float | Literal["default"] | None = "default") -> None:
         """Close. By default "push" waits until every frame has left, and "pub" for up to 5 s."""
-        super().close((None if self._lossless else 5) if linger_s == "default" else linger_s)
+        wait_s = (None if self._lossless else 5) if linger_s == "default" else linger_s
+        if self._outbox:
+            self._outbox.close(wait_s)
+        super().close(wait_s)
 
 
 class MessageSubscriber(_Endpoint):

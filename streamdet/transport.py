@@ -2,7 +2,7 @@
 
 import os
 import socket as unix
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -17,6 +17,7 @@ from streamdet.errors import InputError
 FRAMES_ADDRESS = "tcp://127.0.0.1:5555"
 RESULTS_ADDRESS = "tcp://127.0.0.1:5556"
 KEEPALIVE_S = 5
+_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)  # enum arithmetic is slow
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,27 @@ def new_socket(
     except BaseException:
         socket.close()
         raise
+
+
+def try_send(socket: zmq.Socket, parts: Sequence[bytes | memoryview]) -> bool:
+    """Returns False, having sent nothing, if the socket is full."""
+    try:
+        for part in parts[:-1]:
+            socket.send(part, _MORE)
+        socket.send(parts[-1], _NOBLOCK)
+    except zmq.Again:
+        return False
+    return True
+
+
+def send_past_full(socket: zmq.Socket, parts: Sequence[bytes | memoryview]) -> None:
+    """Send to the subscribers that have room, on an XPUB socket that has `xpub_nodrop` set.
+
+    ZeroMQ then passes the others over, with no further refusal, until they have caught up.
+    """
+    socket.xpub_nodrop = False
+    try_send(socket, parts)
+    socket.xpub_nodrop = True
 
 
 def has_host_name(address: str) -> bool:

@@ -15,7 +15,7 @@ from streamdet.daemon.gatekeeper import Gatekeeper
 from streamdet.daemon.names import NameLookup
 from streamdet.errors import InputError
 from streamdet.logs import Throttle
-from streamdet.transport import Keys, attach, has_host_name, new_socket
+from streamdet.transport import Keys, attach, has_host_name, new_socket, try_send
 
 # Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at
 # once, where they are counted in bytes and the stalest goes first.
@@ -36,8 +36,7 @@ _WATCHED = (
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_CONNECT_RETRIED
 )
-_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)  # enum arithmetic is slow
-_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+_NOBLOCK, _EVENTS, _POLLIN = int(zmq.NOBLOCK), int(zmq.EVENTS), int(zmq.POLLIN)  # enums are slow
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,13 +204,7 @@ class Link:
 
     def send(self, parts: Sequence[bytes | memoryview]) -> bool:
         """Returns False, having sent nothing, if the socket is full."""
-        try:
-            for part in parts[:-1]:
-                self.socket.send(part, _MORE)
-            self.socket.send(parts[-1], _NOBLOCK)
-        except zmq.Again:
-            return False
-        return True
+        return try_send(self.socket, parts)
 
     def allow(self, keys: frozenset[bytes]) -> None:
         """Replace the allowed keys. If any is withdrawn, every peer has to connect again."""

@@ -14,6 +14,7 @@ import zmq
 from streamdet.daemon.connections import Connection
 from streamdet.daemon.gatekeeper import Gatekeeper
 from streamdet.daemon.links import OPENED, Link, LinkSpec
+from streamdet.transport import send_past_full
 
 LOSS_REASONS = ("slow_subscriber", "link_lost")
 PUB_BACKLOG = 1000  # results that ZeroMQ holds for each subscriber
@@ -84,11 +85,7 @@ class OutputLink(Link):
         if super().send(parts):
             self.lost["slow_subscriber"] += bool(self._behind)
             return
-        # A backlog is full. Sent the ordinary way, this result goes to the other subscribers, and
-        # ZeroMQ passes that one over, with no further refusal, until it has caught up.
-        self.socket.xpub_nodrop = False
-        super().send(parts)
-        self.socket.xpub_nodrop = True
+        send_past_full(self.socket, parts)
         self.lost["slow_subscriber"] += 1
         self._behind = {c for c in self._connections.values() if c.full or c.unacknowledged_bytes}
         peers = ", ".join(sorted({c.peer for c in self._behind if c.full})) or "unknown"

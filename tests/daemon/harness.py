@@ -241,6 +241,7 @@ class RunningDaemon:
         """A FramePublisher that the input, by default the first, is listening to."""
         entry = self.input(input)
         kind = "push" if entry.get("socket") == "pull" else "pub"
+        options.setdefault("backlog", 1000)  # so that a loaded machine loses no frame on the way
         client = FramePublisher(
             self.address(input), socket=kind, bind="bind" not in entry, **options
         )

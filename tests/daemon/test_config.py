@@ -44,7 +44,7 @@ def load(tmp_path, bank_path):
 def test_the_defaults_stay_on_loopback(load):
     config = load("\ufeff" + MINIMAL.replace("\n", "\r\n"))
     (entry,) = config.inputs
-    assert (entry.socket, entry.overload, entry.max_age_s) == ("sub", "latest", 0.1)
+    assert (entry.socket, entry.overload, entry.max_age_s) == ("sub", "latest", None)
     assert entry.tracking is None
     assert (config.output.bind, config.http.listen) == (["tcp://127.0.0.1:5556"], "127.0.0.1:9464")
     with pytest.raises(InputError, match="no input 'cam'; it has 'camera'"):

@@ -135,7 +135,7 @@ def test_frames_that_take_for_ever_starve_no_other_stream(start_daemon, tmp_path
 
 def test_two_hundred_cameras_on_one_trigger_lose_nothing(start_daemon):
     daemon = start_daemon([{"max_age_s": None}], module="tests.daemon.faulty")
-    frames, results = daemon.publisher(), daemon.subscriber()
+    frames, results = daemon.publisher(backlog=None), daemon.subscriber()
     for _ in range(4):
         for camera in range(200):
             frames.send(FRAME, source=f"camera {camera}", meta={"sleep_s": 0.002})

@@ -1,11 +1,10 @@
 import time
-from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from streamdet import InputError, client
+from streamdet import InputError, outbox
 from streamdet.client import FramePublisher, MessageSubscriber, ResultSubscriber
 from streamdet.wire.native import decode_frame
 from streamdet.wire.results import build_result, encode_result
@@ -57,12 +56,13 @@ def test_a_bad_address_is_named(tmp_path):
 
 
 def test_a_publisher_keeps_few_frames_for_a_reader_that_pauses(monkeypatch):
-    clock = SimpleNamespace(time_ns=time.time_ns, monotonic=count(0, 1 / 30).__next__)
+    clock = SimpleNamespace(sleep=time.sleep)
     pixels = np.zeros((1000, 1000), np.uint8)
     with FramePublisher(ANY_PORT) as frames, MessageSubscriber(frames.address, backlog=1) as reader:
         assert frames.wait_for_peer(DEADLINE_S)
-        monkeypatch.setattr(client, "time", clock)
-        for _ in range(270):  # nine seconds of a camera
+        monkeypatch.setattr(outbox, "time", clock)
+        for seq in range(270):  # nine seconds of a camera
+            clock.monotonic = lambda seq=seq: seq / 30
             frames.send(pixels)
         old = 0
         while reader.receive_parts(0.3):
@@ -71,8 +71,9 @@ def test_a_publisher_keeps_few_frames_for_a_reader_that_pauses(monkeypatch):
         wait_until(lambda: frames.send(pixels) and reader.receive_parts(0.1), "fresh frames")
 
 
-def test_a_publisher_passes_a_burst_on_whole():
-    with FramePublisher(ANY_PORT) as frames, MessageSubscriber(frames.address) as reader:
+def test_a_publisher_passes_a_burst_on_whole(monkeypatch):
+    monkeypatch.setattr(outbox, "PATIENCE_S", DEADLINE_S)
+    with FramePublisher(ANY_PORT) as frames, MessageSubscriber(frames.address, backlog=1) as reader:
         assert frames.wait_for_peer(DEADLINE_S)
         sent = [frames.send(np.zeros((200, 400), np.uint8)) for _ in range(200)]
         assert [decode_frame(reader.receive_parts(DEADLINE_S)).seq for _ in sent] == sent
