@@ -1,6 +1,7 @@
 """LabelMe annotations: one JSON file an image."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ _NEEDS = "LabelMe needs `shapes`, each a rectangle, circle or polygon with a lab
 
 def is_labelme(path: Path) -> bool:
     start = first_bytes(path, 4096).replace(b"\0", b"") if path.suffix.lower() == ".json" else b""
-    return b'"shapes"' in start or b'"imageData"' in start
+    return bool(re.search(rb'"(shapes|imageData)"\s*:', start))
 
 
 def labelme_marks(files: list[Path], locator: Locator) -> Iterator[Mark]:
@@ -42,7 +43,7 @@ def labelme_marks(files: list[Path], locator: Locator) -> Iterator[Mark]:
 
 
 def _mark(image: Mark, shapes: list[Any], number: int) -> Mark:
-    if not (label := shapes[0]["label"].strip()):
+    if not (label := str(shapes[0]["label"] or "").strip()):
         raise ValueError(f"shape {number} has no label")
     points = np.concatenate([_points(shape) for shape in shapes])
     box, angle = fitted_box(points) if len(shapes) == 1 else (bounds(points), None)

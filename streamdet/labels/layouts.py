@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from streamdet.errors import InputError
@@ -14,7 +14,7 @@ from streamdet.media.files import first_bytes, is_media, walk
 
 _WORKBOOK_SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _PICTURE_LINE = re.compile(rb"(?im)\A[^,;\t]*\.(png|jpe?g|bmp|tiff?|pgm|webp) *(\r|$)")
-_NOT_LABELS = {"images", "jpegimages", "labels", "annotations", "masks", "segmentationclass"}
+_NOT_LABELS = {"images", "jpegimages", "imgs"}  # as beside masks/
 
 
 def read_marks(path: Path, splitter: Splitter, locator: Locator) -> list[Mark]:
@@ -61,7 +61,7 @@ def _file_marks(path: Path, splitter: Splitter, locator: Locator) -> Iterable[Ma
         raise InputError(f"{path}: a workbook or an archive; save the sheet as CSV, or unpack it")
     if suffix == ".txt" and _is_list(path) and not table.has_header(path):
         splitter.chosen = path.stem
-        return _list_marks([path], locator)
+        return _list_marks(path, locator)
     if yolo.is_label_file(path):
         raise InputError(f"{path}: these are one picture's YOLO labels; name their folder")
     return table.table_marks(path, splitter, locator)
@@ -73,15 +73,10 @@ def _is_list(path: Path) -> bool:
     return bool(_PICTURE_LINE.match(start) or voc.annotations_of(path))
 
 
-def _list_marks(lists: list[Path], locator: Locator) -> Iterable[Mark]:
-    files: list[Path] = []
-    pairs: list[yolo.Pair] = []
-    for listing in lists:
-        if annotations := voc.annotations_of(listing):
-            files += voc.listed_files(listing, annotations, locator)
-        else:
-            pairs += yolo.listed_pairs(listing, locator)
-    return [*voc.voc_marks(files, locator), *yolo.pair_marks(pairs, lists[0])]
+def _list_marks(listing: Path, locator: Locator) -> Iterable[Mark]:
+    if annotations := voc.annotations_of(listing):
+        return voc.listed_marks(listing, annotations, locator)
+    return yolo.pair_marks(yolo.listed_pairs(listing, locator), listing)
 
 
 def _folder_marks(folder: Path, splitter: Splitter, locator: Locator) -> Iterable[Mark]:
@@ -89,10 +84,11 @@ def _folder_marks(folder: Path, splitter: Splitter, locator: Locator) -> Iterabl
         return yolo.dataset_marks(dataset, splitter, locator)
     files = list(walk(folder))
     if lists := _split_lists(folder, files):
-        return _list_marks(splitter.keep(lists, lambda file: file.stem, folder), locator)
-    if annotations := list(filter(voc.is_voc, files)):
+        lists = splitter.keep(lists, lambda file: file.stem, folder)
+        return [mark for listing in lists for mark in _list_marks(listing, locator)]
+    if annotations := _of_kind(files, voc.is_voc):
         return voc.voc_marks(splitter.keep_files(annotations, folder), locator)
-    if annotations := list(filter(labelme.is_labelme, files)):
+    if annotations := _of_kind(files, labelme.is_labelme):
         return labelme.labelme_marks(splitter.keep_files(annotations, folder), locator)
     if yolo.has_labels(pairs := yolo.folder_pairs(folder, locator)):
         depth = len(folder.absolute().parts)  # a twin folder has as many parts
@@ -102,9 +98,20 @@ def _folder_marks(folder: Path, splitter: Splitter, locator: Locator) -> Iterabl
         return _file_marks(_one_listing(folder, listings, splitter), splitter, locator)
     if other := next(filter(foreign.may_hold_labels, files), None):
         raise foreign.refusal(
-            other, "it may hold labels, in an unknown format. If not, move it away; if so"
+            other, "it is in an unknown format; move it away if it holds no labels"
         )
     return _class_folder_marks(folder, list(filter(is_media, files)), splitter)
+
+
+def _of_kind(files: list[Path], is_kind: Callable[[Path], bool]) -> list[Path]:
+    """With the empty files that a failed save leaves among them, so that those are reported."""
+    found = set(filter(is_kind, files))
+    kinds = {(file.parent, file.suffix) for file in found}
+    return [
+        file
+        for file in files
+        if file in found or ((file.parent, file.suffix) in kinds and not first_bytes(file))
+    ]
 
 
 def _split_lists(folder: Path, files: list[Path]) -> list[Path]:
@@ -129,7 +136,7 @@ def _one_listing(folder: Path, listings: list[Path], splitter: Splitter) -> Path
 
 
 def _class_folder_marks(folder: Path, files: list[Path], splitter: Splitter) -> list[Mark]:
-    if len({file.relative_to(folder).parent for file in files}) > 1:  # else: pictures of trains
+    if {file.relative_to(folder).parent for file in files} != {Path("train")}:  # pictures of trains
         files = splitter.keep_files(files, folder)
     marks = []
     for file in files:

@@ -35,22 +35,23 @@ def annotations_of(listing: Path) -> Path | None:
     return next((f for f in folders if f.is_dir() and any(f.rglob("*.[xX][mM][lL]"))), None)
 
 
-def listed_files(listing: Path, annotations: Path, locator: Locator) -> Iterator[Path]:
+def listed_marks(listing: Path, annotations: Path, locator: Locator) -> Iterator[Mark]:
+    files = []
     for number, line in enumerate(read_lines(listing), 1):
         if not line or line.startswith("#"):
             continue
         name = re.sub(r"\s+-?[01]$", "", line)  # a class's list adds whether it is present
         stems = (line, name, re.sub(r"\.\w+$", "", portable(name).name))
-        if (file := locator.find([f"{stem}.xml" for stem in stems], [annotations])) is None:
-            raise InputError(
-                f"{listing} line {number}: there is no {annotations / name}.xml; "
-                "add the file, or delete the line"
-            )
-        yield file
+        if file := locator.find([f"{stem}.xml" for stem in stems], [annotations]):
+            files.append(file)
+        else:  # CVAT writes no XML file for a picture with nothing in it
+            image = locator.picture(twins(Path(f"{name}.xml")), _picture_folders(annotations))
+            yield Mark(image, f"{listing} line {number}")
+    yield from voc_marks(files, locator)
 
 
 def voc_marks(files: list[Path], locator: Locator) -> Iterator[Mark]:
-    pictures = [_picture(path, locator) for path in dict.fromkeys(files)]
+    pictures = [_picture(path, locator) for path in files]
     located = {mark.label for _, objects in pictures for mark in objects if mark.box}
     for picture, objects in pictures:
         # With no box, one of the boxed classes could be anywhere, and any other name is a tag.
@@ -103,17 +104,18 @@ def _object(picture: Mark, entry: Element, place: str) -> Mark:
 
 def _image(path: Path, root: Element, locator: Locator) -> Path:
     named = portable(root.findtext("filename", "").strip())
-    tops = [folder for folder in path.absolute().parents if folder.name.lower() == "annotations"]
+    tops = [folder for folder in path.absolute().parents if folder.name == "Annotations"]
     top = tops[0] if tops else path.absolute().parent
     inner = path.absolute().relative_to(top)  # CVAT repeats the pictures' sub-folders
     # Pairs are often renamed together, which leaves a stale name inside the XML.
-    names = [f"{inner.with_suffix('')}{named.suffix}", *twins(inner)]
+    names = [f"{inner.with_suffix('')}{named.suffix or '.jpg'}", *twins(inner)]
     names += [str(inner.parent / named.name)] if named.name else []
-    folders = [top.parent / "JPEGImages", top.parent / "images", top.parent]
-    beside = locator.find([Path(name).name for name in names[:-1]], [path.parent])
-    if beside and not locator.images:
-        return beside
-    return locator.picture(names, [path.parent, *folders], str(path))
+    return locator.picture(names, _picture_folders(top), str(path))
+
+
+def _picture_folders(annotations: Path) -> list[Path]:
+    root = annotations.parent
+    return [annotations, *(root / name for name in ("JPEGImages", "images", "Images", ""))]
 
 
 def _flag(entry: Element, key: str) -> bool:

@@ -37,8 +37,9 @@ def has_labels(pairs: list[Pair]) -> bool:
 
 def dataset_file(folder: Path) -> Path | None:
     """The folder's data.yaml, under whatever name."""
-    files = [f for f in sorted(folder.glob("[!.]*.y*ml")) if _NAMES_KEY.search(_start(f, 2**16))]
-    files = [file for file in files if file.name in _USUAL_DATASETS][:1] or files
+    files = sorted(folder.glob("[!.]*.y*ml"))
+    usual = [file for file in files if file.name in _USUAL_DATASETS]
+    files = usual[:1] or [file for file in files if _NAMES_KEY.search(_start(file, 2**16))]
     if len(files) > 1:
         names = ", ".join(file.name for file in files[:5])
         raise InputError(

@@ -113,6 +113,21 @@ def test_a_splits_list_is_labels(tmp_path):
     assert stems == [["f9", "f10"], ["f2"], ["f9"], ["f10"]]
 
 
+def test_a_listed_picture_with_no_xml_file_is_clutter(tmp_path):
+    write(voc(tmp_path) / "ImageSets" / "Main" / "train.txt", "\n".join(OBJECTS))
+    (tmp_path / "Annotations" / "f9.xml").unlink()
+    assert dict(summary(tmp_path)) == OBJECTS
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"), [(voc, "Annotations/f2.xml"), (labelme, "f2.json"), (yolo, "data.yaml")]
+)
+def test_a_file_emptied_by_a_failed_save_is_reported(tmp_path, layout, name):
+    write(layout(tmp_path) / name, "")
+    with pytest.raises(InputError, match=name):
+        summary(tmp_path)
+
+
 LAYOUTS = {
     "csv": table,
     "coco": coco,
