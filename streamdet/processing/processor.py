@@ -76,11 +76,14 @@ class FrameProcessor:
         found: list[Detection] = []
         truncated = False
         for name, detector, floor in self._searches:
+            most = None if masked or best else limit
+            if masked and not best and floor == 0:  # every peak passes, so the limit caps the work
+                most = 2 * limit
             hits = detector.detect(
                 region,
                 best=best and (max(best, settings.max_detections) if masked else best),
                 min_confidence=floor,
-                limit=None if masked or best else limit,
+                limit=most,
                 invalid_value=settings.invalid_value,
                 timings=timings,
             )

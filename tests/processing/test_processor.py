@@ -83,3 +83,16 @@ def test_a_speck_that_moves_over_black_is_not_a_repeat():
         pixels[50, col] = 9
         marks |= {fingerprint(pixels), fingerprint(pixels.copy())}
     assert len(marks) == 200
+
+
+def test_a_region_with_no_threshold_keeps_the_cap_on_candidates(bank, monkeypatch):
+    counts, detect = [], Detector.detect
+
+    def counting(*arguments, **options):
+        counts.append(len(found := detect(*arguments, **options)))
+        return found
+
+    monkeypatch.setattr(Detector, "detect", counting)
+    findings = process(bank, FRAME, roi=[0, 0, 150, 110], min_confidence=0, max_detections=3)
+    assert (len(findings.detections), findings.truncated) == (3, True)
+    assert counts[0] <= 6
