@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamdet.evaluation.coco import average_precisions
 from streamdet.evaluation.curves import Curve, curve
 from streamdet.evaluation.matching import MatchedFrame, Outcome, peak_errors
 
@@ -69,7 +70,11 @@ class AngularError:
 @dataclass(frozen=True)
 class Summary(Figures):
     frames: int
+    trained_on: int  # frames that were among the bank's training pictures
     threshold: float
+    # As COCO defines them: at an overlap of 0.5, and over overlaps from 0.5 to 0.95.
+    ap50: float | None
+    ap50_95: float | None
     false_alarm_causes: dict[str, int]
     labels: dict[str, Figures]
     confusers: dict[str, int]  # boxes of each label that the bank does not know
@@ -80,7 +85,9 @@ class Summary(Figures):
     operating_points: list[OperatingPoint]
 
 
-def summarise(frames: Sequence[MatchedFrame], labels: Collection[str], threshold: float) -> Summary:
+def summarise(
+    frames: Sequence[MatchedFrame], labels: Collection[str], threshold: float, trained_on: int = 0
+) -> Summary:
     """Sum up `frames` for a bank that knows `labels` and passes confidences from `threshold`."""
     whole = curve(frames, labels)
     passed = [(f, m) for f in frames for m in f.matches if m.detection.confidence >= threshold]
@@ -91,10 +98,14 @@ def summarise(frames: Sequence[MatchedFrame], labels: Collection[str], threshold
         if m.outcome is Outcome.HIT and m.box is not None
     ]
     confusers = Counter(box.label for f in frames for box in f.boxes if box.label not in labels)
+    by_overlap = average_precisions(frames, labels)
     return Summary(
         **vars(_figures(whole, threshold)),
         frames=len(frames),
+        trained_on=trained_on,
         threshold=float(threshold),
+        ap50=None if by_overlap is None else float(by_overlap[0]),
+        ap50_95=None if by_overlap is None else float(by_overlap.mean()),
         false_alarm_causes={o.value: outcomes[o] for o in Outcome if o is not Outcome.HIT},
         labels={label: _figures(curve(frames, [label]), threshold) for label in labels},
         confusers=dict(sorted(confusers.items())),

@@ -32,6 +32,14 @@ class Match:
 class MatchedFrame:
     boxes: tuple[Box, ...]
     matches: tuple[Match, ...]  # most confident first
+    ignored: tuple[Box, ...] = ()  # regions that hold neither background nor a miss
+    set_aside: tuple[Detection, ...] = ()  # in those regions, and no hits
+
+    @property
+    def detections(self) -> list[Detection]:
+        """All of them, most confident first."""
+        every = [m.detection for m in self.matches] + list(self.set_aside)
+        return sorted(every, key=lambda d: -d.confidence)
 
     def best_on_boxes(self, threshold: float = -math.inf) -> list[Match | None]:
         """For each box: its hit or else its most confident detection, of those at `threshold`."""
@@ -45,20 +53,24 @@ class MatchedFrame:
 
 
 def match(
-    detections: Iterable[Detection], boxes: Sequence[Box], labels: Collection[str]
+    detections: Iterable[Detection],
+    boxes: Sequence[Box],
+    labels: Collection[str],
+    ignored: Sequence[Box] = (),
 ) -> MatchedFrame:
     """Match one frame's detections to its boxes. A box with none of `labels` is a confuser.
 
     A detection lies on a box when its centre is in the ellipse around the box's centre whose
     half-axes are a quarter of its width and height, turned with the box. The most confident
     detection chooses first, and hits the nearest free box of its label that it lies on. So the
-    matches at any threshold are the first of these.
+    matches at any threshold are the first of these. One that hits nothing, and whose centre is in
+    a region to ignore, is set aside.
     """
     geometry = [(b.x, b.y, b.width, b.height, math.radians(b.angle or 0)) for b in boxes]
     x, y, width, height, turn = np.array(geometry).reshape(-1, 5).T
     cos, sin = np.cos(turn), np.sin(turn)
     taken: set[int] = set()
-    matches = []
+    matches, set_aside = [], []
     for found in sorted(detections, key=lambda d: -d.confidence):
         dx, dy = found.x - x, found.y - y
         reach = 4 * np.hypot((dx * cos - dy * sin) / width, (dx * sin + dy * cos) / height)
@@ -67,6 +79,8 @@ def match(
         if free := [i for i in alike if i not in taken]:
             taken.add(free[0])
             matches.append(Match(found, Outcome.HIT, free[0]))
+        elif any(_holds(region, found) for region in ignored):
+            set_aside.append(found)
         elif alike:
             matches.append(Match(found, Outcome.DUPLICATE, alike[0]))
         elif under:
@@ -76,7 +90,16 @@ def match(
             )
         else:
             matches.append(Match(found, Outcome.CLUTTER, None))
-    return MatchedFrame(tuple(boxes), tuple(matches))
+    return MatchedFrame(tuple(boxes), tuple(matches), tuple(ignored), tuple(set_aside))
+
+
+def _holds(region: Box, found: Detection) -> bool:
+    dx, dy, turn = found.x - region.x, found.y - region.y, math.radians(region.angle or 0)
+    across, down = (
+        dx * math.cos(turn) - dy * math.sin(turn),
+        dx * math.sin(turn) + dy * math.cos(turn),
+    )
+    return abs(across) <= region.width / 2 and abs(down) <= region.height / 2
 
 
 def peak_errors(frame: MatchedFrame, labels: Collection[str]) -> list[float]:

@@ -1,7 +1,10 @@
 """Running a detector over labelled pictures."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import numpy as np
 
 from streamdet.detection.detector import Detector
 from streamdet.errors import InputError
@@ -29,18 +32,24 @@ def evaluate(
     labels = tuple(detector.bank.labels)
     threshold = detector.bank.threshold if min_confidence is None else min_confidence
     gallery = Gallery(labels, threshold)
-    frames = []
+    frames, familiar, trained_on = [], 0, set(detector.bank.report.get("pictures", ()))
     for example in examples:
         _check_spelling(example, labels)
         try:
-            detections = _detections(detector, example, threshold)
+            detections = all_peaks(detector, example, threshold)
         except InputError as error:
             raise InputError(f"{example.name}: {error}") from error
-        frames.append(match(detections, example.boxes, labels))
+        frames.append(match(detections, example.boxes, labels, example.ignored))
+        familiar += fingerprint(example.pixels) in trained_on
         gallery.add(example, frames[-1])
     if not frames:
         raise InputError("there are no pictures to evaluate")
-    return Evaluation(summarise(frames, labels, threshold), frames, gallery)
+    return Evaluation(summarise(frames, labels, threshold, familiar), frames, gallery)
+
+
+def fingerprint(pixels: np.ndarray) -> str:
+    """By which a bank knows the pictures that it was trained on."""
+    return hashlib.blake2b(np.ascontiguousarray(pixels).data, digest_size=6).hexdigest()
 
 
 def _check_spelling(example: Example, labels: tuple[str, ...]) -> None:
@@ -54,7 +63,7 @@ def _check_spelling(example: Example, labels: tuple[str, ...]) -> None:
             )
 
 
-def _detections(detector: Detector, example: Example, threshold: float) -> list[Detection]:
+def all_peaks(detector: Detector, example: Example, threshold: float) -> list[Detection]:
     """What the daemon would report, then the weaker peaks that the curves need.
 
     The first come from a search of their own: one without thresholds also looks where the screen

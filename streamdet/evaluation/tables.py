@@ -55,10 +55,25 @@ def headlines(s: Summary) -> list[tuple[str, str, str]]:
             "at the threshold where misses equal false alarms",
         ),
         ("Average precision", percent(s.average_precision), "over all thresholds"),
+        ("AP50", percent(s.ap50), "as COCO defines it: boxes must overlap by half"),
+        ("AP50:95", percent(s.ap50_95), "the same, averaged over overlaps from 0.5 to 0.95"),
     ]
 
 
 def caution(s: Summary) -> str | None:
+    return " ".join(filter(None, (_trained_on(s), _confusers(s)))) or None
+
+
+def _trained_on(s: Summary) -> str | None:
+    if not s.trained_on:
+        return None
+    return (
+        f"The bank was trained on {s.trained_on:,} of these {counted(s.frames, 'picture')}, so "
+        "the figures flatter it. Evaluate on pictures that it has not seen."
+    )
+
+
+def _confusers(s: Summary) -> str | None:
     """Labels that are spelled differently from the bank's would otherwise pass for confusers."""
     if not s.confusers:
         return None
