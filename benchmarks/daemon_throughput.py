@@ -1,7 +1,8 @@
 """Frames a second through the daemon with 1, 2, 4... workers, and its memory at that load.
 
 The daemons take turns of a second, so that a machine whose speed drifts treats them alike. The
-sender runs on the same machine and takes its share of the cores, so it copies no pixels.
+sender runs on the same machine and takes its share of the cores, so it copies no pixels. The
+second rate allows for it: it leaves out the time that the workers lacked because the sender had it.
 """
 
 import itertools
@@ -19,7 +20,7 @@ from tests.daemon.harness import receive
 
 
 def turns(daemon, workers, pictures):
-    """Yields each turn's frames a second, and the daemon's CPU milliseconds a frame."""
+    """Yields each turn's frames a second, that allowing for the sender, and CPU ms a frame."""
     frames, results = daemon.publisher(), daemon.subscriber()
     pictures = enumerate(itertools.cycle(pictures))
     process = psutil.Process(daemon.process.pid)
@@ -32,6 +33,7 @@ def turns(daemon, workers, pictures):
 
     while True:
         start, cpu_s = time.perf_counter(), sum(process.cpu_times()[:2])
+        own_s = time.process_time()
         send()
         count = 0
         while time.perf_counter() - start < 1:
@@ -39,7 +41,9 @@ def turns(daemon, workers, pictures):
             count += len(receive(results, batch))
         count += len(receive(results, batch))
         cpu_s = sum(process.cpu_times()[:2]) - cpu_s
-        yield count / (time.perf_counter() - start), 1e3 * cpu_s / count
+        wall_s, own_s = time.perf_counter() - start, time.process_time() - own_s
+        taken_s = max(0, own_s - max(0, usable_cores() - workers) * wall_s)  # idle cores go first
+        yield count / wall_s, count / (wall_s - taken_s / workers), 1e3 * cpu_s / count
 
 
 def main():
@@ -49,11 +53,13 @@ def main():
         daemons = [stack.enter_context(running(args.bank, workers=n, **LOSSLESS)) for n in counts]
         loads = [turns(daemon, n, args.frames) for daemon, n in zip(daemons, counts, strict=True)]
         rounds = [[next(load) for load in loads] for _ in range(args.turns + 1)]
-        rates, cpu_ms = np.array(rounds[1:]).T  # the first round warms up
+        rates, allowed, cpu_ms = np.array(rounds[1:]).T  # the first round warms up
         for i, (daemon, workers) in enumerate(zip(daemons, counts, strict=True)):
-            low, gain, high = np.percentile(rates[i] / rates[0], [25, 50, 75])
+            low, gain, high = np.percentile(allowed[i] / allowed[0], [25, 50, 75])
             print(
                 f"{workers} worker(s): {np.median(rates[i]):7.0f} frames/s  "
+                f"{np.median(rates[i] / rates[0]):4.2f}×;  allowing for the sender "
+                f"{np.median(allowed[i]):7.0f} frames/s  "
                 f"{gain:4.2f}× (quartiles {low:4.2f} and {high:4.2f})  "
                 f"{np.median(cpu_ms[i]):5.2f} ms of CPU a frame  {resident_mb(daemon):4.0f} MB"
             )

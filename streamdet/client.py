@@ -18,7 +18,14 @@ import numpy as np
 import zmq
 
 from streamdet.outbox import SOCKET_BACKLOG, Outbox
-from streamdet.transport import FRAMES_ADDRESS, RESULTS_ADDRESS, Keys, attach, new_socket
+from streamdet.transport import (
+    FRAMES_ADDRESS,
+    RESULTS_ADDRESS,
+    Keys,
+    attach,
+    new_socket,
+    receive_message,
+)
 from streamdet.wire.frames import Part
 from streamdet.wire.native import encode_frame
 from streamdet.wire.results import RESULTS_TOPIC, Result, decode_result, result_topic
@@ -26,11 +33,12 @@ from streamdet.wire.results import RESULTS_TOPIC, Result, decode_result, result_
 __all__ = ["FramePublisher", "Keys", "MessageSubscriber", "ResultSubscriber"]
 
 _BACKLOG = 1000
+_POLLIN = int(zmq.POLLIN)
 _MAX_TOPICS = 10_000  # whose losses are counted; a sender may give each frame a name of its own
 
 
-def _milliseconds(timeout_s: float | None) -> int | None:
-    return None if timeout_s is None else max(0, round(1000 * timeout_s))
+def _milliseconds(timeout_s: float | None) -> int:
+    return -1 if timeout_s is None else max(0, round(1000 * timeout_s))
 
 
 def _left(deadline: float | None) -> float | None:
@@ -68,7 +76,7 @@ class _Endpoint:
         if not self._socket.closed:
             self._socket.disable_monitor()
             self._monitor.close(0)
-            self._socket.close(-1 if linger_s is None else _milliseconds(linger_s))
+            self._socket.close(_milliseconds(linger_s))
             self._context.term()
 
     def __enter__(self) -> Self:
@@ -192,9 +200,9 @@ class MessageSubscriber(_Endpoint):
     def receive_parts(self, timeout_s: float | None = None) -> list[bytes] | None:
         """The next message, or None if none came in time."""
         self._tend_monitor()
-        return (
-            self._socket.recv_multipart() if self._socket.poll(_milliseconds(timeout_s)) else None
-        )
+        if not zmq.zmq_poll([(self._socket, _POLLIN)], _milliseconds(timeout_s)):
+            return None
+        return [part.bytes for part in receive_message(self._socket)]
 
 
 class ResultSubscriber(MessageSubscriber):

@@ -78,6 +78,17 @@ def new_socket(
         raise
 
 
+def receive_message(socket: zmq.Socket) -> list[zmq.Frame]:
+    """The parts of the next message, not copied; none if no message is waiting."""
+    try:
+        parts = [socket.recv(_NOBLOCK, copy=False)]
+    except zmq.Again:
+        return []
+    while parts[-1].more:
+        parts.append(socket.recv(copy=False))
+    return parts
+
+
 def try_send(socket: zmq.Socket, parts: Sequence[bytes | memoryview]) -> bool:
     """Returns False, having sent nothing, if the socket is full."""
     try:

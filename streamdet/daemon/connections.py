@@ -24,8 +24,7 @@ class Connection:
 
     def __init__(self, own: socket.socket) -> None:
         self._socket = own
-        self._tcp = own.family != socket.AF_UNIX
-        self.peer = str(own.getpeername()[0]) if self._tcp else "this machine"
+        self.peer = "this machine" if own.family == socket.AF_UNIX else str(own.getpeername()[0])
         self.full = False  # the kernel takes no more, so ZeroMQ may hold some too; as of `check`
         self._answered_at = time.monotonic()
 
@@ -62,10 +61,11 @@ class Connection:
         events = sum(mask for _, mask in poll.poll(0))
         if not events & ~select.POLLOUT:  # a broken connection always counts as writable
             self.full = not events
-        if not self._tcp:
+        try:
+            info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+            probes, segments, sent_ms, acknowledged_ms = _TCP_INFO.unpack(info)
+        except (OSError, struct.error):  # not TCP, or a sandbox that does not tell
             return 0.0
-        info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-        probes, segments, sent_ms, acknowledged_ms = _TCP_INFO.unpack(info)
         now = time.monotonic()
         owing = probes > 1 or (segments and sent_ms < acknowledged_ms)
         self._answered_at = max(self._answered_at, now - acknowledged_ms / 1000) if owing else now

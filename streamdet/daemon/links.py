@@ -15,7 +15,7 @@ from streamdet.daemon.gatekeeper import Gatekeeper
 from streamdet.daemon.names import NameLookup
 from streamdet.errors import InputError
 from streamdet.logs import Throttle
-from streamdet.transport import Keys, attach, has_host_name, new_socket, try_send
+from streamdet.transport import Keys, attach, has_host_name, new_socket, receive_message, try_send
 
 # Messages that ZeroMQ holds for each sender. Few, as the receiver moves them to our own queue at
 # once, where they are counted in bytes and the stalest goes first.
@@ -36,7 +36,7 @@ _WATCHED = (
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_CONNECT_RETRIED
 )
-_NOBLOCK, _EVENTS, _POLLIN = int(zmq.NOBLOCK), int(zmq.EVENTS), int(zmq.POLLIN)  # enums are slow
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)  # enums are slow
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,17 +190,13 @@ class Link:
         """Peers that were let in."""
         return self._peers.count
 
+    @property
+    def readable(self) -> bool:
+        return _readable(self.socket)
+
     def receive(self) -> list[memoryview] | None:
         """The next message, not copied, or None if none is waiting."""
-        try:
-            part = self.socket.recv(_NOBLOCK, copy=False)
-        except zmq.Again:
-            return None
-        parts = [part.buffer]
-        while part.more:
-            part = self.socket.recv(copy=False)
-            parts.append(part.buffer)
-        return parts
+        return [part.buffer for part in receive_message(self.socket)] or None
 
     def send(self, parts: Sequence[bytes | memoryview]) -> bool:
         """Returns False, having sent nothing, if the socket is full."""
@@ -216,7 +212,7 @@ class Link:
         """Read the socket's events, and attach it if it has no address or ZeroMQ has given up."""
         self._read_events()
         # Asking also lets an idle socket clear up after its peers.
-        if _readable(self.socket):
+        if self.readable:
             return  # hanging up would discard what is unread
         if self._redial_at is not None and time.monotonic() >= self._redial_at:
             self.resets += 1

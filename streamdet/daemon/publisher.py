@@ -163,8 +163,6 @@ class Publisher:
         stream, config = job.stream, job.setup.config
         tracking = config.tracking.settings() if config.tracking else None
         result, _ = stream.results.build(job.frame, job.seq, findings, job.setup.settings, tracking)
-        totals = stream.input.totals
-        totals.last_track = max(totals.last_track, stream.results.last_track)
         result["run_id"] = self.run_id
         result["dropped_before"] = job.number - stream.last_number - 1
         return result

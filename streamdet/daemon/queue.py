@@ -19,6 +19,7 @@ from collections.abc import Callable
 from itertools import count
 
 from streamdet.daemon.streams import Input, Job, Stream
+from streamdet.daemon.waiting import Waiters
 
 # Under `block` a deeper queue would add only memory, and frames to lose in a crash.
 BLOCK_FRAMES = 32
@@ -34,8 +35,8 @@ class FrameQueue:
     def __init__(self, slots: int = 1) -> None:
         self.on_room: Callable[[], None] = lambda: None  # called when a full input may go on
         self._slots = slots
-        lock = threading.Lock()
-        self._changed, self._held_up = threading.Condition(lock), threading.Condition(lock)
+        self._lock = threading.Lock()
+        self._idle, self._idle_spares = Waiters(self._lock), Waiters(self._lock)
         self._ready: list[tuple[float, int, Stream]] = []  # a heap: least time used first
         self._order = count()
         self._level_s = 0.0  # the time used by the stream served last
@@ -47,11 +48,11 @@ class FrameQueue:
 
     def resize(self, slots: int) -> None:
         """Say how many frames the workers can hold at once."""
-        with self._changed:
+        with self._lock:
             self._slots = max(slots, 1)
             for stream in self._active:
                 self._schedule(stream)
-            self._changed.notify_all()
+            self._idle.notify_all()
 
     @property
     def empty(self) -> bool:
@@ -65,14 +66,14 @@ class FrameQueue:
         """Whether to read from `input`. After a False, `on_room` says when to ask again."""
         if input.setup.config.overload != "block":
             return True
-        with self._changed:
+        with self._lock:
             if full := self._fill(input) >= 1:
                 self._paused.add(input)
             return not full
 
     def put(self, job: Job) -> None:
         stream, input = job.stream, job.stream.input
-        with self._changed:
+        with self._lock:
             if input.setup.config.overload == "latest":
                 shed = self._expire(stream, job.received_at)
                 while input.waiting_bytes > input.setup.limits.queue_bytes:
@@ -95,25 +96,25 @@ class FrameQueue:
         """
         shed: list[tuple[Stream, str]] = []
         job = None
-        with self._changed:
+        with self._lock:
             while not self._closed and not (job := self._next(shed, spare)):
-                if not (self._held_up if spare else self._changed).wait(timeout_s):
+                if not (self._idle_spares if spare else self._idle).wait(timeout_s):
                     break
         _report(shed)
         return job
 
     def retry(self, job: Job) -> None:
         """Hand a started frame out again. It keeps its place in its stream's order."""
-        with self._changed:
+        with self._lock:
             self._retries.append(job)
-            self._changed.notify()
+            self._idle.notify()
 
     def release(self, job: Job) -> None:
         """Let go of the oldest started frame of its stream, now published or dropped."""
         stream = job.stream
-        with self._changed:
+        with self._lock:
             if len(self._started) >= _ALL_AHEAD * self._slots:
-                self._changed.notify()
+                self._idle.notify()
             stream.started.popleft()
             self._started.remove(job)
             self._schedule(stream)
@@ -122,17 +123,17 @@ class FrameQueue:
     def expire(self) -> None:
         """Drop what has waited too long, in case no frame comes or goes to prompt it."""
         now = time.monotonic()
-        with self._changed:
+        with self._lock:
             shed = [entry for stream in list(self._active) for entry in self._expire(stream, now)]
             self._call_spare(now)
         _report(shed)
 
     def close(self) -> list[Job]:
         """Send the workers home. Returns the frames that are waiting or started."""
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
-            self._held_up.notify_all()
+            self._idle.notify_all()
+            self._idle_spares.notify_all()
             held = list(self._started)
             for stream in self._active:
                 while stream.waiting:
@@ -185,7 +186,7 @@ class FrameQueue:
 
     def _call_spare(self, now: float) -> None:
         if self._first_held_up(now):
-            self._held_up.notify()
+            self._idle_spares.notify()
 
     def _schedule(self, stream: Stream) -> None:
         # The cap on a stream leaves room for the others when one of its frames is stuck.
@@ -194,7 +195,7 @@ class FrameQueue:
             stream.scheduled = True
             stream.used_s = max(stream.used_s, self._level_s)  # idle time earns no credit
             heapq.heappush(self._ready, (stream.used_s, next(self._order), stream))
-            self._changed.notify()
+            self._idle.notify()
 
     def _expire(self, stream: Stream, now: float) -> list[tuple[Stream, str]]:
         config = stream.input.setup.config

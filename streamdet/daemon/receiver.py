@@ -116,7 +116,7 @@ class Receiver:
                     for spec, (link, input) in self.links.items()
                     if input.setup.config.overload == "latest"
                     or now >= self._closing_at
-                    or not (link in heard or link.socket.poll(0))
+                    or not (link in heard or link.readable)
                 ]
             )
 
@@ -125,6 +125,8 @@ class Receiver:
             if not self._queue.has_room(input) or (parts := link.receive()) is None:
                 return
             self._admit(input, parts)
+            if not link.readable:  # cheaper than a read that fails, and a worker is waiting
+                return
 
     def _admit(self, input: Input, parts: list[memoryview]) -> None:
         now = time.monotonic()
@@ -169,6 +171,9 @@ class Receiver:
         for spec, (link, _) in self.links.items():
             link.allow(allowed_keys(wanted[spec].config))
             links[spec] = link
+        for name in self.inputs.keys() - inputs.keys():
+            for source in list(self.inputs[name].streams):
+                self.inputs[name].forget(source)
         self.inputs = inputs
         self.links = {spec: (links[spec], inputs[s.config.name]) for spec, s in wanted.items()}
 

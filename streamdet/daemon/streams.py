@@ -71,7 +71,7 @@ class Totals:
     processed: int = 0  # the publisher's, under its lock
     dropped: int = 0  # under `drop_lock`
     drop_lock: threading.Lock = field(default_factory=threading.Lock)
-    last_track: int = 0  # the highest id given; a source that comes back starts above it
+    last_track: int = 0  # the highest id of a forgotten source; one that comes back starts above it
 
 
 @dataclass(slots=True, eq=False)
@@ -202,7 +202,7 @@ class Input:
         for source in before - set(self.expected):
             stream = self.streams.get(source)
             if stream and stream.idle and time.monotonic() - stream.last_frame_at > 5:
-                del self.streams[source]
+                self.forget(source)
         for source in self.expected:
             if source not in self.streams:
                 self._add(source)
@@ -216,11 +216,15 @@ class Input:
             expected = set(self.expected)
             lapsed = (n for n, s in self.streams.items() if s.has_lapsed(now) and n not in expected)
             for name in list(islice(lapsed, surplus)):
-                del self.streams[name]
+                self.forget(name)
         if len(self.streams) >= limit:
             why = f"{source!r} would be one source more than limits.max_sources = {limit}"
             raise BadFrame(why, "too_many_sources")
         return self._add(source)
+
+    def forget(self, source: str) -> None:
+        stream = self.streams.pop(source)
+        self.totals.last_track = max(self.totals.last_track, stream.results.last_track)
 
     def _add(self, source: str) -> Stream:
         stream = Stream(self, source, self._topics.setdefault(source, Topic()))

@@ -1,5 +1,6 @@
 """The signs of a blind camera: a frame with no picture in it, or the same frame again."""
 
+import math
 import zlib
 
 import numpy as np
@@ -13,7 +14,12 @@ _SUMS = 509
 def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
     """Whether each channel's valid pixels are all much the same."""
     spread = 0 if pixels.dtype.kind == "f" else FLAT_LEVELS
-    for view in (pixels[::16, ::16], pixels):  # the sample settles nearly every live frame
+    if invalid_value is None:  # two dozen pixels settle most frames, and need no reduction
+        row = pixels[len(pixels) // 2, :: pixels.shape[1] // 24 + 1]
+        few = (row if row.ndim == 1 else row[:, 0]).tolist()
+        if spread < max(few) - min(few) < math.inf:
+            return False
+    for view in (pixels[::16, ::16], pixels):  # the sample settles nearly every other
         for plane in [view] if view.ndim == 2 else view.transpose(2, 0, 1):
             values = plane[np.isfinite(plane)] if plane.dtype.kind == "f" else plane
             if invalid_value is not None:

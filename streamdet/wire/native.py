@@ -1,6 +1,7 @@
 """The `streamdet` format: a topic, a msgpack header and the pixels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -43,8 +44,9 @@ def encode_frame(
     header: dict[str, Any] = {"v": VERSION, "source": check_source(source), "seq": int(seq)}
     if _check_encoding(encoding) == "raw":
         pixels = np.asarray(payload)
-        dtype = check_layout(pixels.dtype.name, pixels.shape)
-        header |= {"dtype": dtype.name, "shape": pixels.shape}
+        name = _type_name(pixels.dtype)
+        dtype = check_layout(name, pixels.shape)
+        header |= {"dtype": name, "shape": pixels.shape}
         data: Part = np.ascontiguousarray(pixels, dtype).data.cast("B")
     else:
         header["encoding"] = encoding
@@ -98,6 +100,11 @@ def unpack_header(data: Part) -> dict[Any, Any]:
     if type(header) is not dict:
         raise BadFrame(f"the header must be a map, not {show(header)}")
     return header
+
+
+@lru_cache(64)
+def _type_name(dtype: np.dtype) -> str:
+    return dtype.name  # which numpy works out anew, in Python, each time
 
 
 def _check_encoding(encoding: Any) -> str:

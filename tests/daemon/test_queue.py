@@ -1,6 +1,8 @@
 """The queue and the publisher together, driven by hand as a worker pool would."""
 
+import threading
 import time
+from queue import SimpleQueue
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -11,6 +13,7 @@ from streamdet.daemon import streams
 from streamdet.daemon.publisher import MAX_ATTEMPTS, Publisher
 from streamdet.daemon.queue import BLOCK_FRAMES, BURST_S, FrameQueue
 from streamdet.daemon.streams import Input, Setup, Totals
+from streamdet.daemon.waiting import Waiters
 from streamdet.processing.processor import Findings
 from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
@@ -205,3 +208,22 @@ def test_a_source_that_was_forgotten_gets_new_track_ids():
         rig.drain(detections=[Detection("alpha", 5, 5, 9, 9, 0.9, 0.9)])
     tracks = [result["detections"][0]["track"] for result in rig.results]
     assert tracks == [None, 1, None, 2, None, 3]
+
+
+def test_the_worker_that_went_idle_last_is_woken_first():
+    lock, woken, asleep = threading.Lock(), SimpleQueue(), threading.Semaphore(0)
+    waiters = Waiters(lock)
+
+    def work(name):
+        with lock:
+            asleep.release()
+            woken.put((name, waiters.wait(60)))
+
+    for name in ("first", "last"):
+        threading.Thread(target=work, args=(name,), daemon=True).start()
+        asleep.acquire()
+    for name in ("last", "first"):
+        with lock:
+            assert not waiters.wait(0)  # and one that timed out uses up no call
+            waiters.notify()
+        assert woken.get(timeout=60) == (name, True)
