@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from streamdet.bank import Group
+from streamdet.detection.directions import DirectionCorrelation
 from streamdet.detection.effort import Effort, allowance
 from streamdet.detection.localise import localise
 from streamdet.detection.normalised import NormalisedCorrelation
@@ -40,7 +41,11 @@ class GroupSearch:
 
     def __init__(self, group: Group, turned: TurnedFilters | None = None) -> None:
         self.group = group
-        self.correlation: Correlation = NormalisedCorrelation(group, turned)
+        self._rough = group.features.kind == "direction" and "template" in (
+            verifier.kind for verifier in group.verifiers
+        )
+        kind = DirectionCorrelation if self._rough else NormalisedCorrelation
+        self.correlation: Correlation = kind(group, turned)
         self._verify = Verifiers(group)
         self._localised = len(group.scales) < 3 or any(v.localises for v in group.verifiers)
         # How far from an object's centre its pixels matter. Features blur for up to 8 cells.
@@ -70,7 +75,8 @@ class GroupSearch:
             if end < waiting and not wanted.keep:
                 finds = (peaks["logit"] >= wanted.min_logit) & (peaks["logit"] > -np.inf)
                 stop += search.peaks_per_find * int(np.count_nonzero(finds))
-        effort.truncated |= done < min(waiting, wanted.keep or waiting)
+        if done == most or not self._rough:  # a rough screen always has weak peaks to spare
+            effort.truncated |= done < min(waiting, wanted.keep or waiting)
 
         peaks = join(found)
         if len(peaks) and not self._localised:

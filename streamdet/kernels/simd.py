@@ -178,6 +178,69 @@ def higher(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def lower(_: Any, a: Any, b: Any) -> Any:
+    return _VECTOR_TYPE(_VECTOR_TYPE, _VECTOR_TYPE), lambda _, builder, __, args: builder.select(
+        builder.fcmp_ordered("<", *args), *args
+    )
+
+
+def _interpolator(channels: int) -> Any:
+    """Makes f(image, channel, x, y), which interpolates a (rows, cols, `channels`) image.
+
+    It is bilinear. x must be from 0 to under cols − 1, and y from 0 to under rows − 1.
+    """
+    whole = ir.VectorType(ir.IntType(32), WIDTH)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        image, channel, x, y = args
+        shape = context.make_array(signature.args[0])(context, builder, image).shape
+        pitch = builder.mul(builder.extract_value(shape, 1), ir.IntType(64)(channels))
+        cols, rows = builder.fptosi(x, whole), builder.fptosi(y, whole)
+        pitches = builder.insert_element(
+            whole(None), builder.trunc(pitch, whole.element), whole.element(0)
+        )
+        pitches = builder.shuffle_vector(pitches, pitches, _order([0] * WIDTH))
+        places = builder.add(builder.mul(rows, pitches), builder.mul(cols, whole(channels)))
+        starts = [
+            builder.zext(builder.extract_element(places, whole.element(i)), pitch.type)
+            for i in range(WIDTH)
+        ]
+
+        def between(a: Any, b: Any, place: Any, first: Any) -> Any:
+            part = builder.fsub(place, builder.sitofp(first, _VECTOR))
+            change = builder.fmul(part, builder.fsub(b, a), flags=("contract",))
+            return builder.fadd(a, change, flags=("contract",))
+
+        def along(offset: Any) -> Any:
+            """One load fetches a pixel and the next, which is far faster than a gather."""
+            run = ir.VectorType(ir.FloatType(), channels + 1)
+            pairs, indexed = [], signature.replace(args=(signature.args[0], types.intp))
+            for start in starts:
+                at = image, builder.add(start, offset)
+                address = _address(context, builder, indexed, at, run.count)
+                values = builder.load(builder.bitcast(address, run.as_pointer()), align=4)
+                pairs.append(builder.shuffle_vector(values, values, _order([0, channels])))
+            while len(pairs) > 2:
+                order = _order(range(2 * pairs[0].type.count))
+                pairs = [
+                    builder.shuffle_vector(*pairs[i : i + 2], order)
+                    for i in range(0, len(pairs), 2)
+                ]
+            ends = (builder.shuffle_vector(*pairs, _order(range(k, 2 * WIDTH, 2))) for k in (0, 1))
+            return between(next(ends), next(ends), x, cols)
+
+        return between(along(channel), along(builder.add(channel, pitch)), y, rows)
+
+    def typed(_: Any, image: Any, channel: Any, x: Any, y: Any) -> Any:
+        return _VECTOR_TYPE(image, types.intp, x, y), build
+
+    return intrinsic(typed)
+
+
+interpolate_grey, interpolate_colour = _interpolator(1), _interpolator(3)
+
+
+@intrinsic
 def peak_of(_: Any, values: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return _fold(builder, args[0], partial(_higher, builder))

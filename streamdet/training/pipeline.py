@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from streamdet.training.rigid.fusion import Scored
 from streamdet.training.rigid.samples import make_samples
 from streamdet.training.rigid.screening import choose_screening
 from streamdet.training.rigid.tuning import STEPS, tune
+from streamdet.training.template import train_templates
 
 # Background from each source, in boxes: enough to compare settings, and to set a threshold.
 _TUNING_AREA, _FINAL_AREA = 600, 3000
@@ -78,7 +80,11 @@ def train(
                 progress.step(doing, (i + done) / len(kin))
 
             rate = false_alarms / len(kin)
-            built.append(_build(collection, family, rate, options.pins, tell, progress.suspect))
+            if family.can_hold_out:
+                built.append(_build(collection, family, rate, pins, tell, progress.suspect))
+            else:
+                share = replace(options, false_alarms=rate)
+                built += train_templates(collection, set(family.classes), share, tell)
 
     # One threshold serves the bank, so each group's logits move to meet it.
     level = float(np.clip(np.mean([each.level for each in built]), -20, 20))
