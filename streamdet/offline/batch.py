@@ -67,7 +67,7 @@ def search_files(
 ) -> Generator[Result, None, None]:
     """One result for each frame, in order. `pool` searches, while `threads` read and save."""
     with ExitStack() as stack:
-        stack.callback(pool.stop, _LAST_FRAME_S)
+        stack.push(lambda kind, *_: pool.stop(0 if kind is KeyboardInterrupt else _LAST_FRAME_S))
         queue = TaskQueue(pool.prepare({"files": batch.settings})["files"])
         stack.callback(queue.close)
         pool.start(queue, queue)
