@@ -1,5 +1,6 @@
 """`streamdet evaluate`"""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,8 @@ import typer
 from streamdet.errors import InputError
 
 if TYPE_CHECKING:
-    from streamdet.evaluation.figures import Summary
+    from streamdet.evaluation.run import Evaluation
+    from streamdet.labels import Example
 
 
 def evaluate(
@@ -19,10 +21,12 @@ def evaluate(
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the labels' pictures are.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the figures and every mistake as JSON.")
+    ] = False,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.html", help="Write a page with curves and the worst mistakes."),
+        typer.Option(metavar="FILE.html", help="Write a page with curves and every mistake."),
     ] = None,
     min_confidence: Annotated[
         float | None, typer.Option(help="Judge at this threshold in place of the bank's.")
@@ -31,13 +35,10 @@ def evaluate(
 ) -> None:
     """Measure a bank's recall, false alarms, confusion and peak error."""
     import json
-    from dataclasses import asdict
-
-    from rich.console import Console
-    from rich.progress import track
+    import sys
 
     from streamdet import Bank, Detector
-    from streamdet.cli._streams import say
+    from streamdet.cli._streams import print_line, say
     from streamdet.evaluation import run
     from streamdet.labels import read_examples
     from streamdet.labels.census import announced
@@ -52,43 +53,55 @@ def evaluate(
     read = read_examples(labels, held_out=True, images=images)
     if report:
         check_output(report, REPORT, [bank, *read.files])
-    console = Console(stderr=True)
-    examples = track(
-        announced(read, say),
-        "Evaluating",
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
+    evaluation = run.evaluate(
+        detector,
+        _tracked(announced(read, say), "Evaluating"),
+        min_confidence,
+        again=lambda: _tracked(read.again(), "Trying other thresholds"),
     )
-    evaluation = run.evaluate(detector, examples, min_confidence)
-    if as_json:
-        print(json.dumps(asdict(evaluation.summary), indent=2))
-    else:
-        _print(evaluation.summary)
-    if report:
-        from streamdet.evaluation.report import render_report
+    # The report goes first, as printing ends the command if its reader, such as `head`, has gone.
+    try:
+        if report:
+            from streamdet.evaluation.report import render_report
 
-        page = render_report(evaluation, detector.bank, bank.name, labels.absolute().name)
-        try:
-            report.parent.mkdir(parents=True, exist_ok=True)
-            report.write_text(page, encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise InputError(f"{report}: cannot write the report ({error.strerror})") from error
-        typer.echo(f"Wrote {report}", err=True)
+            page = render_report(evaluation, detector.bank, bank.name, labels.absolute().name)
+            _write(report, page)
+            say(f"Wrote {report}")
+    finally:
+        text = json.dumps(evaluation.as_map(), indent=2) if as_json else _text(evaluation)
+        print_line(text.encode(sys.stdout.encoding, "backslashreplace"))
 
 
-def _print(summary: "Summary") -> None:
+def _tracked(examples: Iterable["Example"], doing: str) -> Iterable["Example"]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(examples, doing, console=console, transient=True, disable=not console.is_terminal)
+
+
+def _write(report: Path, page: str) -> None:
+    try:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"{report}: cannot write the report ({error.strerror})") from error
+
+
+def _text(evaluation: "Evaluation") -> str:
     from rich.console import Console
     from rich.table import Column, Table
 
     from streamdet.evaluation import tables
 
+    summary = evaluation.summary
     # Labels are not markup, and a wide matrix must not be cut to fit the terminal.
     console = Console(markup=False, emoji=False, highlight=False, width=100_000)
-    console.print(f"At a confidence of {tables.confidence(summary.threshold)}:")
+    console.begin_capture()
+    console.print(f"At a min_confidence of {tables.current_threshold(summary)}:")
     for name, value, explanation in tables.headlines(summary):
         console.print(f"  {name:<22}{value:>7}  {explanation}")
-    if caution := tables.caution(summary):
+    for caution in evaluation.cautions:
         console.print(f"\n{caution}")
     for table in tables.tables(summary):
         first, *others = table.header
@@ -97,3 +110,7 @@ def _print(summary: "Summary") -> None:
             grid.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
         console.print(table.note, grid, sep="\n")
+    if evaluation.mistakes:
+        mistakes = tables.counted(len(evaluation.mistakes), "mistake")
+        console.print(f"\n{mistakes}: --report FILE.html and --json list every one.")
+    return console.end_capture().rstrip("\n")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from streamdet.drawing.pictures import Placed, corners
+from streamdet.drawing.outlines import Placed, corners
 from streamdet.evaluation.matching import MatchedFrame
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)

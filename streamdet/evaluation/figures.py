@@ -9,11 +9,11 @@ import numpy as np
 from streamdet.evaluation.coco import average_precisions
 from streamdet.evaluation.curves import Curve, curve
 from streamdet.evaluation.matching import MatchedFrame, Outcome, peak_errors
+from streamdet.evaluation.thresholds import OperatingPoint, Setting, operating_points, suggested
 
 # The MACH paper's limits on the peak error.
 HIT_PX = 2
 NEAR_HIT_PX = 10
-_RATES = (0.0, 0.01, 0.1, 1.0)
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,6 @@ class Figures:
     false_alarms_per_frame: float
     recall_at_equal_error: float | None
     average_precision: float | None
-
-
-@dataclass(frozen=True)
-class OperatingPoint:
-    """The best recall that some threshold gives on these frames within a false-alarm rate."""
-
-    false_alarms_per_frame: float
-    recall: float | None
-    threshold: float | None
 
 
 @dataclass(frozen=True)
@@ -82,6 +73,7 @@ class Summary(Figures):
     peak_error: PeakError
     aspect_error: AngularError | None
     angle_error: AngularError | None
+    thresholds: list[Setting]  # falling
     operating_points: list[OperatingPoint]
 
 
@@ -99,6 +91,7 @@ def summarise(
     ]
     confusers = Counter(box.label for f in frames for box in f.boxes if box.label not in labels)
     by_overlap = average_precisions(frames, labels)
+    settings = suggested(whole, threshold)
     return Summary(
         **vars(_figures(whole, threshold)),
         frames=len(frames),
@@ -113,8 +106,8 @@ def summarise(
         peak_error=_peak_error(np.array([e for f in frames for e in peak_errors(f, labels)])),
         aspect_error=_angular_error([(box.aspect, found.aspect) for box, found in hits]),
         angle_error=_angular_error([(box.angle, found.angle) for box, found in hits]),
-        # A rate below one in all these frames cannot be told from none.
-        operating_points=[_point(whole, r) for r in _RATES if r == 0 or r * len(frames) >= 1],
+        thresholds=settings,
+        operating_points=operating_points(settings, whole),
     )
 
 
@@ -130,12 +123,6 @@ def _figures(counts: Curve, threshold: float) -> Figures:
         recall_at_equal_error=counts.recall_at_equal_error,
         average_precision=counts.average_precision,
     )
-
-
-def _point(counts: Curve, rate: float) -> OperatingPoint:
-    at = counts.index_within(rate)
-    threshold = float(counts.thresholds[at]) if at else None
-    return OperatingPoint(rate, counts.recall_within(rate), threshold)
 
 
 def _confusion(

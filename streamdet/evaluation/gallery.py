@@ -1,80 +1,59 @@
-"""Close-ups of the worst misses and false alarms, gathered while the frames go by."""
+"""Close-ups of the worst mistakes, made while the frames go by."""
 
-import math
-from dataclasses import dataclass
+from bisect import insort
 
 import cv2
 import numpy as np
 
-from streamdet.drawing.pictures import Placed, corners, draw_outline, to_display
-from streamdet.evaluation.matching import Match, MatchedFrame, Outcome
-from streamdet.labels import Box, Example
+from streamdet.drawing.close_ups import CloseUp
+from streamdet.drawing.outlines import Outline, draw_outlines
+from streamdet.evaluation.matching import MatchedFrame
+from streamdet.evaluation.mistakes import Mistake
 
 SIDE = 256  # of a close-up, in pixels
-_COUNT = 12  # of each kind, so that memory and the page do not grow with the data
-_BOX_COLOUR, _DETECTION_COLOUR = (255, 200, 80), (40, 160, 255)  # BGR, as in the page's legend
-
-
-@dataclass(frozen=True, eq=False)
-class Mistake:
-    """A missed box with the best detection on it, or a false alarm with the box under it."""
-
-    frame: str
-    box: Box | None
-    match: Match | None
-    badness: float
-    picture: np.ndarray
+MOST = 120  # of misses, and of other false alarms: some 4 MB of page, whatever the data
+_REACH = 2.0
+# BGR. The report's legend is made from these.
+BOX, DETECTION, FAINT, IGNORED = (255, 200, 80), (40, 160, 255), (230, 140, 255), (110, 230, 90)
 
 
 class Gallery:
-    """`misses` and `false_alarms` hold the worst so far, worst first."""
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._misses: list[tuple[Mistake, bytes]] = []  # worst first, as are the next
+        self._false_alarms: list[tuple[Mistake, bytes]] = []
 
-    def __init__(self, labels: tuple[str, ...], threshold: float) -> None:
-        self._labels, self._threshold = labels, threshold
-        self.misses: list[Mistake] = []
-        self.false_alarms: list[Mistake] = []
+    @property
+    def pictures(self) -> dict[Mistake, bytes]:
+        """JPEG files."""
+        return dict(self._misses + self._false_alarms)
 
-    def add(self, example: Example, frame: MatchedFrame) -> None:
-        picture = None
-
-        def offer(kept: list[Mistake], badness: float, box: Box | None, m: Match | None) -> None:
-            nonlocal picture
-            if len(kept) == _COUNT and badness <= kept[-1].badness:
-                return
-            picture = to_display(example.pixels) if picture is None else picture
-            kept.append(Mistake(example.name, box, m, badness, _close_up(picture, box, m)))
-            kept.sort(key=lambda mistake: -mistake.badness)
-            del kept[_COUNT:]
-
-        passed, faint = frame.best_on_boxes(self._threshold), frame.best_on_boxes()
-        for box, reported, seen in zip(frame.boxes, passed, faint, strict=True):
-            if box.label in self._labels and not (reported and reported.outcome is Outcome.HIT):
-                shown = reported or seen
-                offer(self.misses, _badness_of_miss(shown), box, shown)
-        for m in frame.matches:
-            if m.outcome is not Outcome.HIT and m.detection.confidence >= self._threshold:
-                under = None if m.box is None else frame.boxes[m.box]
-                offer(self.false_alarms, m.detection.confidence, under, m)
+    def offer(self, mistake: Mistake, pixels: np.ndarray, frame: MatchedFrame) -> None:
+        kept = self._misses if mistake.miss else self._false_alarms
+        if len(kept) < MOST or mistake.badness > kept[-1][0].badness:
+            picture = close_up(mistake, pixels, frame, self._threshold)
+            entry = (
+                mistake,
+                cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes(),
+            )
+            insort(kept, entry, key=lambda entry: -entry[0].badness)
+            del kept[MOST:]
 
 
-def _badness_of_miss(m: Match | None) -> float:
-    """No peak at all is worst, then the surest wrong label, then the faintest right one."""
-    if m is None:
-        return math.inf
-    return -m.detection.confidence if m.outcome is Outcome.HIT else m.detection.confidence
-
-
-def _close_up(picture: np.ndarray, box: Box | None, m: Match | None) -> np.ndarray:
-    outlines: list[tuple[Placed, tuple[int, int, int]]] = [(box, _BOX_COLOUR)] if box else []
-    outlines += [(m.detection, _DETECTION_COLOUR)] if m else []
-    subject = outlines[0][0]
-    reach = 1.25 * math.hypot(subject.width, subject.height)
-    zoom = SIDE / min(reach, 1.1 * max(picture.shape[:2]))
-    shift = (SIDE - 1) / 2 - zoom * np.array([subject.x, subject.y])
-    # Enlarged pixels stay square, so that the picture shows no detail that the sensor lacks.
-    flags = cv2.INTER_NEAREST if zoom > 1 else cv2.INTER_LINEAR
-    view = cv2.warpAffine(picture, np.c_[zoom * np.eye(2), shift], (SIDE, SIDE), flags=flags)
-    for placed, colour in outlines:
-        # The box is the wider line, so that it still shows under a detection that fits it exactly.
-        draw_outline(view, zoom * corners(placed) + shift, colour, 4 if placed is box else 2)
-    return view
+def close_up(
+    mistake: Mistake, pixels: np.ndarray, frame: MatchedFrame, threshold: float
+) -> np.ndarray:
+    """The mistake in thick lines, and every other box and detection in view in thin ones."""
+    view = CloseUp(pixels, mistake.subject, SIDE, _REACH)
+    reported = [d for d in frame.detections if d.confidence >= threshold]
+    faint = [d for d in [mistake.detection] if d and d.confidence < threshold]
+    # A box is the wider line, so that it still shows under a detection that fits it exactly.
+    layers = ((frame.ignored, IGNORED, 1), (frame.boxes, BOX, 2), (faint, FAINT, 1))
+    outlines = [
+        Outline(view.corners(one), colour, width * (1 + (one in (mistake.box, mistake.detection))))
+        for placed, colour, width in (*layers, (reported, DETECTION, 1))
+        for one in placed
+        if view.shows(one)
+    ]
+    draw_outlines(view.picture, outlines)
+    return view.picture

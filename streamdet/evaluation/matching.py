@@ -7,6 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from streamdet.drawing.outlines import Placed
 from streamdet.labels import Box
 from streamdet.results import Detection
 
@@ -79,7 +80,7 @@ def match(
         if free := [i for i in alike if i not in taken]:
             taken.add(free[0])
             matches.append(Match(found, Outcome.HIT, free[0]))
-        elif any(_holds(region, found) for region in ignored):
+        elif any(holds(region, found) for region in ignored):
             set_aside.append(found)
         elif alike:
             matches.append(Match(found, Outcome.DUPLICATE, alike[0]))
@@ -93,7 +94,8 @@ def match(
     return MatchedFrame(tuple(boxes), tuple(matches), tuple(ignored), tuple(set_aside))
 
 
-def _holds(region: Box, found: Detection) -> bool:
+def holds(region: Placed, found: Placed) -> bool:
+    """Whether the centre of `found` is within `region`."""
     dx, dy, turn = found.x - region.x, found.y - region.y, math.radians(region.angle or 0)
     across, down = (
         dx * math.cos(turn) - dy * math.sin(turn),

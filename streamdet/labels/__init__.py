@@ -26,4 +26,4 @@ def read_examples(
     path, splitter = Path(path), Splitter(held_out)
     marks = read_marks(path, splitter, Locator(None if images is None else Path(images)))
     files = (path, *dict.fromkeys(mark.image for mark in marks))
-    return Examples(path, splitter.chosen, files, examples_of(marks))
+    return Examples(path, splitter.chosen, files, lambda: examples_of(marks), examples_of(marks))

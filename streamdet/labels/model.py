@@ -1,6 +1,6 @@
 """Labelled pictures, whatever file format they came from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +47,7 @@ class Examples(Iterator[Example]):
     path: Path
     split: str  # such as "train"; empty where the labels have no splits
     files: tuple[Path, ...]  # `path` and every picture
+    again: Callable[[], Iterator[Example]]  # reads them afresh, from the first
     _remaining: Iterator[Example]
 
     def __next__(self) -> Example:

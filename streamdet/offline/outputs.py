@@ -37,7 +37,8 @@ class Overlays:
 
     def _draw(self, number: int, found: Found) -> None:
         task, _, detections = found
-        picture = draw_detections(self._settings.pixels(task.frame), detections)
+        labels = (label for bank in self._settings.banks.values() for label in bank.labels)
+        picture = draw_detections(self._settings.pixels(task.frame), detections, labels)
         path = self._folder / f"{number:06d}-{task.path.stem[:50]}{OVERLAY_SUFFIX}"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,6 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from streamdet import Detection, Detector
-from streamdet.evaluation import tables
 from streamdet.evaluation.figures import summarise
 from streamdet.evaluation.matching import match
 from streamdet.evaluation.run import evaluate, fingerprint
@@ -74,7 +73,7 @@ def test_a_region_to_ignore_holds_no_false_alarm_but_its_boxes_count(bank):
 def test_pictures_that_the_bank_was_trained_on_are_pointed_out(bank):
     examples = list(scenes.examples(count=3))
     knowing = dataclasses.replace(bank, report={"pictures": [fingerprint(examples[1].pixels)]})
-    assert "trained on 1 of these 3" in tables.caution(
-        evaluate(Detector(knowing), examples).summary
+    assert "trained on 1 of these 3" in evaluate(Detector(knowing), examples).cautions[0]
+    assert not any(
+        "trained on" in note for note in evaluate(Detector(knowing), examples[2:]).cautions
     )
-    assert tables.caution(evaluate(Detector(knowing), examples[2:]).summary) is None

@@ -1,25 +1,26 @@
 import csv
 import json
-import shutil
+import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 
-from streamdet import Detection, InputError
+from streamdet import InputError
+from streamdet.evaluation import gallery
+from streamdet.evaluation.mistakes import Cause
 from streamdet.evaluation.report import render_report
 from streamdet.evaluation.run import evaluate
 from streamdet.labels import Box, Example
+from tests.evaluation.scripted import MARKUP, MATHS, Scripted, on
 from tests.scenes import COLS, ROWS, scene
 
-MARKUP, MATHS = '<b>&"', r"$\frac$ [/red] :car: 戦車"
 
-
-def run(*arguments):
+def run(*arguments, stdout=subprocess.PIPE):
     command = [sys.executable, "-m", "streamdet", "evaluate", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=300)
 
 
 @pytest.fixture
@@ -46,6 +47,19 @@ def test_the_command_gives_json_and_a_report(bank_path, labels_path):
     assert figures["confusers"] == {MATHS: 3}
     assert figures["peak_error"]["hits"] == 6
     assert report.read_text(encoding="utf-8").count("data:image/jpeg") >= 3
+    misses = sorted((m["image"], m["box"]["left"]) for m in figures["mistakes"] if m["miss"])
+    assert misses == [(str(labels_path.with_name(f"{i}.png")), 110) for i in range(3)]
+
+
+@pytest.mark.slow
+def test_the_report_is_written_though_nobody_reads_the_output(bank_path, labels_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    report = labels_path.with_name("report.html")
+    done = run(bank_path, labels_path, "--report", report, stdout=writing)
+    os.close(writing)
+    assert done.returncode == 0 and done.stderr.endswith(f"Wrote {report}\n")
+    assert report.read_text(encoding="utf-8").endswith("</html>")
 
 
 @pytest.mark.slow
@@ -61,30 +75,6 @@ def test_a_report_cannot_overwrite_the_labels(bank_path, labels_path):
     done = run(bank_path, labels_path, "--report", labels_path)
     assert done.returncode == 2 and "ends in .html" in done.stderr
     assert labels_path.read_bytes() == before
-
-
-class Scripted:
-    """Reports `served` in service, and sees `screened_out` too when thresholds are ignored."""
-
-    bank = SimpleNamespace(
-        labels=(MARKUP, MATHS),
-        threshold=0.5,
-        false_alarms=0.05,
-        frame_shape=(512, 640),
-        content_hash="0123",
-    )
-
-    def __init__(self, served, screened_out=()):
-        self.served, self.screened_out = served, screened_out
-
-    def detect(self, frame, best=None, min_confidence=None):
-        if best:
-            return [*self.served, *self.screened_out]
-        return [d for d in self.served if d.confidence >= min_confidence]
-
-
-def on(box, label, confidence):
-    return Detection(label, box.x, box.y, COLS, ROWS, confidence, 0.5)
 
 
 BOXES = (Box(MARKUP, 5, 5, COLS, ROWS), Box(MATHS, 100, 70, COLS, ROWS))
@@ -104,7 +94,8 @@ def test_a_target_in_another_letter_case_is_not_taken_for_a_confuser():
         evaluate(Scripted([]), [Example("a.png", scene(), (shouted,))])
 
 
-def test_the_gallery_keeps_only_the_worst():
+def test_the_gallery_keeps_only_the_worst(monkeypatch):
+    monkeypatch.setattr(gallery, "MOST", 12)
     detector = Scripted([])
 
     def examples():
@@ -113,35 +104,34 @@ def test_the_gallery_keeps_only_the_worst():
             detector.served = [on(BOXES[0], MARKUP, level), on(BOXES[1], MARKUP, 0.5 + level)]
             yield Example(f"{i}.png", EXAMPLE.pixels, BOXES[:1])
 
-    gallery = evaluate(detector, examples()).gallery
-    kept = [m.match.detection.confidence for m in gallery.misses + gallery.false_alarms]
+    evaluation = evaluate(detector, examples())
+    assert len(evaluation.mistakes) == 80
+    kept = [mistake.detection.confidence for mistake in evaluation.pictures]
     assert kept == pytest.approx([i / 100 for i in (*range(12), *range(89, 77, -1))])
 
 
 def test_a_report_on_clutter_alone_has_no_recall():
     evaluation = evaluate(Scripted([on(BOXES[0], MARKUP, 0.9)]), [Example("a.png", scene())])
-    page = render_report(evaluation, Scripted.bank, "bank.npz", "clutter")
+    page = render_report(evaluation, Scripted([]).bank, "bank.npz", "clutter")
     assert evaluation.summary.recall is None
     assert "1 on clutter" in page and "image/svg" not in page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-@pytest.mark.slow
-def test_the_report_in_a_browser_is_self_contained_and_shows_labels_as_typed(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    detector = Scripted([on(BOXES[0], MATHS, 0.9), on(BOXES[1], MATHS, 0.8)])
-    path = tmp_path / "report.html"
-    html = render_report(evaluate(detector, [EXAMPLE]), detector.bank, "<u>.npz", "labels.csv")
-    path.write_text(html, encoding="utf-8")
-    with playwright.sync_playwright() as session:
-        browser = session.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 360, "height": 700})
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        assert page.locator("tbody th").all_inner_texts()[:2] == [MARKUP, MATHS]
-        assert f"{MARKUP}: taken for {MATHS}" in page.locator("figcaption").first.inner_text()
-        assert page.locator("b, i, u").count() == 0
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 4
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+def test_each_miss_and_each_false_alarm_is_in_exactly_one_mistake():
+    rng = np.random.default_rng(0)
+    names, causes = (MARKUP, MATHS, "stranger"), set()
+    for _ in range(40):
+        boxes = [Box(names[rng.integers(3)], *rng.uniform(0, 90, 2), COLS, ROWS) for _ in range(5)]
+        served = [
+            on(boxes[rng.integers(5)], names[rng.integers(2)], rng.random(), rng.normal(0, 9))
+            for _ in range(10)
+        ]
+        figures = evaluate(Scripted(served), [Example("a.png", scene(), tuple(boxes))]).as_map()
+        mistakes = json.loads(json.dumps(figures, allow_nan=False))["mistakes"]
+        assert sum(m["miss"] for m in mistakes) == figures["targets"] - figures["found"]
+        assert sum(m["false_alarm"] for m in mistakes) == figures["false_alarms"]
+        taken = sum(m["miss"] and m["cause"] == "wrong_label" for m in mistakes)
+        found_as = figures["confusion"]["found_as"]
+        assert taken == found_as[MARKUP][MATHS] + found_as[MATHS][MARKUP]
+        causes |= {m["cause"] for m in mistakes}
+    assert causes == set(Cause)

@@ -3,8 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamdet import Detection
+from streamdet.drawing.close_ups import CloseUp
+from streamdet.drawing.colours import label_colours
 from streamdet.drawing.lettering import lettering
-from streamdet.drawing.pictures import corners, draw_detections, to_display
+from streamdet.drawing.outlines import corners
+from streamdet.drawing.pictures import draw_detections, to_display
 
 RAMP = np.tile(np.linspace(0, 1, 300), (200, 1))
 
@@ -60,3 +63,43 @@ def test_a_caption_fits_a_frame_of_any_size():
 def test_labels_in_any_script_look_different():
     labels = ["戦車", "汽车", "Танк", "Кран", "🚗", "🚕", "??", "a\nb", "a\0b", "\udc80"]
     assert len({lettering(label, 12).tobytes() for label in labels}) == len(labels)
+
+
+def test_each_label_has_a_colour_of_its_own_in_every_frame():
+    labels = [f"class {i}" for i in range(60)]
+    assert len(set(label_colours(labels).values())) == 60
+    frame = np.zeros((100, 100), np.uint8)
+    lines = np.array(
+        [
+            draw_detections(frame, [Detection(label, 50, 50, 40, 40, 0.9, 0.5)], labels)[50, 30]
+            for label in labels[:12]
+        ],
+        float,
+    )
+    apart = np.linalg.norm(lines[:, None] - lines, axis=2) + 999 * np.eye(12)
+    assert apart.min() > 60
+
+
+def test_a_caption_hides_no_neighbour():
+    grid = [Detection("a", x, y, 60, 40, 0.9, 0.5) for x in (40, 105) for y in (40, 85, 130)]
+    picture = draw_detections(np.zeros((160, 200), np.uint8), grid[::-1])
+    alone = draw_detections(np.zeros((160, 200), np.uint8), grid[:1])
+    assert not picture[42:58, 13:68].any() and picture[66:78, 13:50].any()
+    assert_array_equal(picture[:40, :70], alone[:40, :70])
+
+
+@pytest.mark.parametrize(("x", "size"), [(150, 6), (150, 700), (3, 20)])
+def test_a_close_up_has_its_subject_in_the_middle_at_any_size(x, size):
+    frame = np.zeros((900, 2000), np.uint16)
+    frame[400 - size // 2 : 400 + size // 2, max(x - size // 2, 0) : x + size // 2] = 900
+    subject = Detection("a", x - 0.5, 399.5, size, size, 0.9, 0.5)
+    view = CloseUp(frame, subject, 96, 2)
+    assert_allclose(view.corners(subject)[[0, 2]], [(23.5, 23.5), (71.5, 71.5)])
+    rows, cols = np.nonzero(view.picture[..., 0] > 128)
+    assert_allclose([rows.min(), rows.max(), cols.max()], [24, 71, 71], atol=1)
+
+
+@pytest.mark.parametrize("x", [-100, 400])
+def test_a_close_up_past_the_border_is_black(x):
+    subject = Detection("a", x, x, 20, 10, 0.9, 0.5, angle=45)
+    assert not CloseUp(np.full((120, 160), 200, np.uint8), subject, 96, 2).picture.any()

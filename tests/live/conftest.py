@@ -12,3 +12,12 @@ def browser():
         pytest.skip("chromium is not on PATH")
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert not errors

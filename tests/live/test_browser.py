@@ -20,15 +20,6 @@ BOXES = """() => [...document.querySelectorAll(".box")].map((box) => {
 })"""  # noqa: E501
 
 
-@pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
-
-
 def open_page(page, daemon):
     page.goto(daemon.page_url)
     expect(page.get_by_role("status")).to_have_text("live")
