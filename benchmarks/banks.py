@@ -1,7 +1,9 @@
 """The banks that the benchmarks use, trained from ../shared/data with no tuning options."""
 
 import argparse
+import resource
 import time
+from functools import partial
 from pathlib import Path
 
 from streamdet import Bank, train
@@ -17,7 +19,7 @@ def _vehicles(labels=None):
     return train(chosen, clutter=DATA / "sar-clutter")
 
 
-RECIPES = {
+TRAINERS = {
     "sar": _vehicles,
     "sar-three": lambda: _vehicles(KNOWN_TYPES),
     "sar-one": lambda: _vehicles(["T72"]),
@@ -28,6 +30,22 @@ RECIPES = {
     "led": lambda: train(DATA / "parts/led.png"),
 }
 
+# The sets of real scenes, and the labels to find where that is not all of them.
+SCENES = dict.fromkeys(("ssdd", "sirst", "nwpu-airplane", "bccd", "deeppcb"))
+SCENES["hituav"] = ("Bicycle", "Car", "Person")
+
+
+def _scenes(name, step=1, **options):
+    examples = list(read_examples(DATA / name / "train.csv"))[::step]
+    return train(examples, targets=SCENES[name], **options)
+
+
+for _name in SCENES:
+    TRAINERS[_name] = partial(_scenes, _name)
+    TRAINERS[f"{_name}-sixth"] = partial(_scenes, _name, 6)
+    TRAINERS[f"{_name}-0.2"] = partial(_scenes, _name, false_alarms=0.2)
+    TRAINERS[f"{_name}-plain"] = partial(_scenes, _name, network=False)
+
 
 def bank_for(name, folder):
     """The bank kept in `folder`, or else a new one, which is then kept there."""
@@ -35,8 +53,9 @@ def bank_for(name, folder):
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
-        RECIPES[name]().save(path)
-        print(f"  trained in {time.perf_counter() - start:.0f} s", flush=True)
+        TRAINERS[name]().save(path)
+        seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
+        print(f"  trained in {seconds:.0f} s; {peak.ru_maxrss / 2**20:.1f} GB so far", flush=True)
     return Bank.load(path)
 
 

@@ -1,6 +1,6 @@
 """Filters that share their features and a window size, with all that goes with them."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
@@ -25,13 +25,20 @@ class Partition(Part):
     offset_y: float = 0.0
     aspect: float | None = None
     examples: int = 1
+    typical_scale: float = Field(default=1.0, gt=0)  # at which its class has its median size
+    # If linear: what its filter is multiplied by, and the first and last level searched.
+    gain: float = Field(default=1.0, gt=0, le=1e6)
+    levels: tuple[int, int] = (0, 63)
 
 
 class Group(Part):
     features: Annotated[SerializeAsAny[Features], BeforeValidator(Features.of)]
     partitions: tuple[Partition, ...] = Field(min_length=1)
-    filters: Floats  # (partitions, channels, rows, cols): upright, zero-mean and of unit norm
+    filters: Floats  # (partitions, channels, rows, cols): upright, and of unit norm
     masks: Flags  # (partitions, rows, cols): the cells that count
+    # How the screen scores a filter: over the spread in its window, for which filters have zero
+    # mean; as it is; or by how well the directions of edges agree.
+    correlation: Literal["normalised", "linear", "directions"] = "normalised"
     angles: tuple[float, ...] = Field(default=(0.0,), min_length=1, max_length=360)  # rising
     scales: tuple[Annotated[float, Field(ge=1 / 16, le=64)], ...] = Field(
         default=(1.0,), min_length=1, max_length=64
@@ -68,6 +75,8 @@ class Group(Part):
             raise ValueError("its filters are not of unit norm")
         if (np.diff(self.angles) <= 0).any() or (np.diff(self.scales) <= 0).any():
             raise ValueError("its angles or its scales are not sorted")
+        if self.correlation == "linear" and (self.turns or not rows % 2 or not cols % 2):
+            raise ValueError("linear filters must be upright, with odd sides")
         gate, verifiers = self.decision.gate, len(self.verifiers)
         gated = gate is None or len(gate.weights) == verifiers > 0
         if len(self.decision.weights) != verifiers + 1 or not gated:

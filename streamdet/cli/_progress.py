@@ -51,8 +51,8 @@ class ConsoleProgress(Progress):
         shown = self._suspects[:_MOST_SHOWN]
         save_png(picture, contact_sheet([(str(i), s.pixels) for i, s in enumerate(shown, 1)]))
         print(
-            f"Regions with no label that score like targets: {len(self._suspects)}. They were left "
-            f"out. Look at {picture}, and label them as targets or as confusers:",
+            f"Regions with no label that score like targets: {len(self._suspects)}. Look at "
+            f"{picture}, and label them as targets or as confusers:",
             file=sys.stderr,
         )
         for i, s in enumerate(shown, 1):

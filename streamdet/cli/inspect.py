@@ -15,7 +15,8 @@ def inspect(
 ) -> None:
     """Show what a bank holds, how it was tuned, and its filters."""
     from streamdet.bank import Bank
-    from streamdet.evaluation.portrait import describe, draw_filters, save_png, trials
+    from streamdet.evaluation.description import describe, trials
+    from streamdet.evaluation.portrait import draw_filters, save_png
     from streamdet.saving import PICTURE, check_output
 
     picture = picture or Path(f"{bank.stem}-filters.png")

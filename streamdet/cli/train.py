@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from streamdet.errors import InputError
 
@@ -21,7 +21,12 @@ def train(
     targets: Annotated[
         str | None, Option(metavar="A,B", help="Every other label is a confuser.")
     ] = None,
-    false_alarms: Annotated[float, Option(help="The false alarms a frame to allow.")] = 0.05,
+    false_alarms: Annotated[
+        float | None,
+        Option(
+            help="The false alarms a frame to allow. Default: 0.05, unless that costs much recall."
+        ),
+    ] = None,
     rotations: Annotated[
         str | None, Option(metavar="0:360", help="Degrees to search. Default: as labelled.")
     ] = None,
@@ -42,7 +47,8 @@ def train(
         Option(help="mach-tradeoff (default), mach, umse-sdf, mse-sdf, umace, mace or gmach."),
     ] = None,
     features: Annotated[
-        str | None, Option(help=_PIN + "intensity, root, log, contrast, gradient or colour.")
+        str | None,
+        Option(help=_PIN + "intensity, root, log, contrast, gradient, colour or channels."),
     ] = None,
     cell: Annotated[int | None, Option(help="Pin the pixels a side of a feature cell.")] = None,
     window: Annotated[float | None, Option(help="Pin the window, as a part of the box.")] = None,
@@ -60,7 +66,7 @@ def train(
 
     from streamdet.cli._progress import ConsoleProgress
     from streamdet.cli._streams import say
-    from streamdet.evaluation.portrait import describe
+    from streamdet.evaluation.description import describe
     from streamdet.labels import read_examples
     from streamdet.labels.census import announced
     from streamdet.media.files import media_files
@@ -99,6 +105,9 @@ def train(
     print(describe(bank))
     progress.show_suspects(suspects)
     print(f"Wrote {output}", file=sys.stderr)
+    if bank.report.get("useless"):
+        print("This bank finds next to nothing: see the warnings above.", file=sys.stderr)
+        raise Exit(1)
 
 
 def _range(text: str | None, option: str, example: str) -> tuple[float, float] | None:

@@ -23,13 +23,16 @@ _SHARED_CACHE_BYTES = 16_000_000
 
 
 class Correlator:
-    """`filters` is (count, channels, rows, cols), each with zero sum.
+    """`filters` is (count, channels, rows, cols).
 
     With a `rank`, only that many basis filters are correlated, and each filter's score is mixed
     from theirs. Filters `bounds[q]` to `bounds[q + 1]` are scaled by plane q of `gains`.
     """
 
-    def __init__(self, filters: np.ndarray, rank: int | None, bounds: np.ndarray) -> None:
+    def __init__(
+        self, filters: np.ndarray, rank: int | None, bounds: np.ndarray, zero_sum: bool = True
+    ) -> None:
+        self._zero_sum = zero_sum
         self._bounds = bounds
         self._mixing = None
         self.least_held = 1.0  # the smallest part of any filter's energy that the basis holds
@@ -73,7 +76,7 @@ class Correlator:
         for pairs in batches:
             forward = transform(size, len(pairs) * len(planes), True)
             (plan,) = forward.plans()
-            load_tiles(planes, pairs, forward.values)
+            load_tiles(planes, pairs, forward.values, self._zero_sum)
             plan.execute()
             if self._mixing is not None:
                 responses = _responses(forward, spectra, across)

@@ -45,7 +45,7 @@ class Detector:
         self._pool = ThreadPoolExecutor(threads, "streamdet-region") if threads > 1 else None
         self._colour = any(p.colour for g in groups for p in (g.features, *g.verifiers))
         self._margin = math.ceil(max(search.reach for search in self._searches))
-        finest = min(g.features.cell // g.features.pool * min(g.scales) for g in groups)
+        finest = min(g.features.cell / g.features.pool * min(g.scales) for g in groups)
         self._region = max(_REGION * min(finest, 2), 10 * self._margin)
         self._describers = [_describer(group) for group in groups]
 
@@ -166,13 +166,14 @@ def _describer(group: Group) -> Callable[[tuple[Any, ...]], Detection]:
     """A function from the values of one of the group's peaks to its detection."""
     kinds = [verifier.kind for verifier in group.verifiers]
     slot = kinds.index("correntropy") if "correntropy" in kinds else None
-    turns, sized = group.turns, group.scales != (1.0,)
+    turns = group.turns or any(verifier.turns for verifier in group.verifiers)
+    sized = group.scales != (1.0,)
 
     def describe(values: tuple[Any, ...]) -> Detection:
         peak = dict(zip(_FIELDS, values, strict=True))
-        growth = math.exp(peak["growth"])
+        growth, partition = math.exp(peak["growth"]), group.partitions[peak["partition"]]
         return Detection(
-            label=group.partitions[peak["partition"]].label,
+            label=partition.label,
             x=peak["x"],
             y=peak["y"],
             width=peak["width"] * growth,
@@ -182,7 +183,7 @@ def _describer(group: Group) -> Callable[[tuple[Any, ...]], Detection]:
             correntropy=None if slot is None else float(peak["verifier_scores"][slot]),
             aspect=None if math.isnan(peak["aspect"]) else peak["aspect"],
             angle=peak["angle"] if turns else None,
-            scale=peak["scale"] * growth if sized else None,
+            scale=peak["scale"] * growth / partition.typical_scale if sized else None,
         )
 
     return describe

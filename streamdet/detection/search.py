@@ -9,6 +9,7 @@ import numpy as np
 from streamdet.bank import Group
 from streamdet.detection.directions import DirectionCorrelation
 from streamdet.detection.effort import Effort, allowance
+from streamdet.detection.linear import LinearCorrelation
 from streamdet.detection.localise import localise
 from streamdet.detection.normalised import NormalisedCorrelation
 from streamdet.detection.poses import TurnedFilters
@@ -36,16 +37,19 @@ class Correlation(Protocol):
         """An array of PEAK, from some of the survey's peaks."""
 
 
+_CORRELATIONS: dict[str, Callable[[Group, TurnedFilters | None], Correlation]] = {
+    "normalised": NormalisedCorrelation,
+    "linear": lambda group, _: LinearCorrelation(group),
+    "directions": DirectionCorrelation,
+}
+
+
 class GroupSearch:
     """Holds nothing about any frame, so threads may share it."""
 
     def __init__(self, group: Group, turned: TurnedFilters | None = None) -> None:
         self.group = group
-        self._rough = group.features.kind == "direction" and "template" in (
-            verifier.kind for verifier in group.verifiers
-        )
-        kind = DirectionCorrelation if self._rough else NormalisedCorrelation
-        self.correlation: Correlation = kind(group, turned)
+        self.correlation: Correlation = _CORRELATIONS[group.correlation](group, turned)
         self._verify = Verifiers(group)
         self._localised = len(group.scales) < 3 or any(v.localises for v in group.verifiers)
         # How far from an object's centre its pixels matter. Features blur for up to 8 cells.
@@ -75,7 +79,8 @@ class GroupSearch:
             if end < waiting and not wanted.keep:
                 finds = (peaks["logit"] >= wanted.min_logit) & (peaks["logit"] > -np.inf)
                 stop += search.peaks_per_find * int(np.count_nonzero(finds))
-        if done == most or not self._rough:  # a rough screen always has weak peaks to spare
+        # Only a normalised score is one that clutter seldom reaches. Others have peaks to spare.
+        if done == most or group.correlation == "normalised":
             effort.truncated |= done < min(waiting, wanted.keep or waiting)
 
         peaks = join(found)

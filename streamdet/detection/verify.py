@@ -9,7 +9,9 @@ from streamdet.detection.effort import Effort, allowance
 from streamdet.detection.suppress import survivors
 from streamdet.features.pyramid import Pyramid
 from streamdet.kernels.jit import kernel
-from streamdet.peaks import Wanted
+from streamdet.peaks import Wanted, pick
+
+_CROWDING = 4  # peaks that are looked through for each that a gate lets in
 
 
 class Verifiers:
@@ -60,13 +62,17 @@ class Verifiers:
         queue = chosen[passing[(-merit[passing]).argsort(kind="stable")]]
         most = allowance(gate.most, pyramid.shape)
         done, stop = 0, max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
-        if gate.spacing < 1:
-            queue = survivors(peaks, queue, pyramid.shape, most + 1, gate.spacing)
         # A caller who ignores the threshold still means objects by "finds".
         level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0
+        boxes = pick(peaks, queue)  # as they are before the verifier moves them
         while done < (end := min(stop, most, len(queue))):
-            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[done:end])
-            done = end
+            spaced = survivors(
+                boxes, np.arange(min(_CROWDING * end, len(queue))), pyramid.shape, end, gate.spacing
+            )
+            if len(spaced) <= done:
+                break
+            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[spaced[done:]])
+            done = len(spaced)
             stop += gate.per_find * int(np.count_nonzero(self._decide(peaks, scored) >= level))
         effort.truncated |= done == most < len(queue)
 

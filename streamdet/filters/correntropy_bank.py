@@ -9,9 +9,10 @@ Windows are (n, channels, rows, cols), in standard deviations. `present` is (n, 
 """
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
 from streamdet.filters.expansions import EigenExpansion
+from streamdet.filters.multichannel import loaded
 from streamdet.kernels.jit import kernel_no_alloc
 
 GREY_LEVELS = 64
@@ -81,3 +82,29 @@ class ConstrainedDesign(KernelTable):
         mixed = (weights @ rows).view(np.complex64).reshape(len(spectra), *spectra.shape[2:])
         h = fft.irfft2(mixed / (root * self.spectrum), s=windows.shape[-2:], norm="ortho")
         return h.astype(np.float32)
+
+
+class UnconstrainedDesign(KernelTable):
+    """MACH on the kernel features, for many unlike examples that no constraint could fit.
+
+    V is the covariance of φ over the clutter `windows`, loaded with white noise. The table's last
+    term is constant, and carries each filter's offset.
+    """
+
+    def __init__(self, windows: np.ndarray, present: np.ndarray, sigma: float, loading: float):
+        super().__init__(windows[:2000], present[:2000], sigma)
+        self.levels = np.vstack([self.levels, np.ones_like(self.levels[:1])])
+        rows = self.rows(windows, present)
+        rows -= rows.mean(axis=0)
+        self._factor = linalg.cho_factor(loaded(rows.T @ rows / len(rows), loading))
+
+    def rows(self, windows: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """φ of each window as one row, without the constant term."""
+        return self.features(windows, present)[:-1].swapaxes(0, 1).reshape(len(windows), -1)
+
+    def solve(self, target: np.ndarray, clutter: np.ndarray) -> np.ndarray:
+        """The flat planes h_r that give 1 for the mean row `target`, and 0 for `clutter`."""
+        h = linalg.cho_solve(self._factor, target - clutter)
+        h /= max(h @ (target - clutter), 1e-9)
+        values = h.size // (len(self.levels) - 1)
+        return np.append(h, np.full(values, -h @ clutter / values))

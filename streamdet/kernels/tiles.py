@@ -16,7 +16,7 @@ from streamdet.kernels.simd import (
 
 
 @kernel_no_alloc
-def load_tiles(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None:
+def load_tiles(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray, zero_sum: bool) -> None:
     """`pairs` is (n, 2, 2): the first cell of each pair's real tile and imaginary tile."""
     channels, size = planes.shape[0], tiles.shape[1]
     tiles[:] = 0
@@ -26,7 +26,8 @@ def load_tiles(planes: np.ndarray, pairs: np.ndarray, tiles: np.ndarray) -> None
             rows, cols = min(size, planes.shape[1] - top), min(size, planes.shape[2] - left)
             if min(rows, cols) < 1:
                 continue
-            level = planes[0, top, left]  # no filter sees a constant, and it would cost precision
+            # A filter that sums to zero sees no constant, which would only cost precision.
+            level = planes[0, top, left] if zero_sum else np.float32(0)
             for k in range(channels):
                 for r in range(rows):
                     source, target = planes[k, top + r, left:], tiles[n * channels + k, r, part:]

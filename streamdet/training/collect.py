@@ -1,13 +1,18 @@
 """Reads the training pictures once, keeping a chip for each box and a bounded sample of frames."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from streamdet.errors import InputError
+from streamdet.evaluation.run import fingerprint
 from streamdet.features.exposure import Exposure, as_frame, measure_exposure, normalise
 from streamdet.features.pyramid import shrink
 from streamdet.labels import Box, Example
@@ -15,7 +20,10 @@ from streamdet.labels import Box, Example
 DEFAULT_FRAME_SHAPE = (512, 640)
 _CONTEXT = 1.7  # a chip's size over its box's: room for a wider window and for alignment
 _LARGEST_CHIP = 360  # pixels a side of a box, past which its chip is stored at half resolution
-_KEPT_BYTES = 2**28  # for each of the two samples of frames
+_PICTURE_BYTES, _CHIP_BYTES = 2**28, 2**29  # for each sample of pictures, and each class's chips
+PICTURE_FOLDS, _RUNS = 3, 12
+SMALLEST_WINDOW = 8  # pixels: a point target is known by its surroundings
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +35,8 @@ class Chip:
     x: float  # the box's centre in `image`
     y: float
     unit: int  # frame pixels a side of one pixel of `image`
+    picture: int = 0  # the index of the one that it was cut from
+    fold: int = -1  # that picture's
 
     def posed(self, shape: tuple[int, int], step: float, angle: float = 0.0) -> np.ndarray:
         """A view centred on the box, with pixels `step` frame pixels wide, turned to `angle`."""
@@ -57,59 +67,104 @@ class Chip:
         return halvings, turn, (exact - turn[:, 2]) * halvings * self.unit
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Picture:
     name: str
     pixels: np.ndarray
     exposure: Exposure
     boxes: tuple[Box, ...]
+    ignored: tuple[Box, ...] = ()
+    index: int = 0  # in the order read
+    fold: int = -1  # until `Collection.deal`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def is_frame(self, box_area: float) -> bool:
+        """Whether it is a whole frame, and not a chip cut around one object of about that area."""
+        rows, cols = self.shape
+        centred = all(
+            abs(box.x - cols / 2) < cols / 8 and abs(box.y - rows / 2) < rows / 8
+            for box in self.boxes
+        )
+        return rows * cols >= (16 if centred else 6) * box_area
 
 
 @dataclass
-class PictureSample:
-    """Evenly spaced frames: when they outgrow the memory allowed, every other one goes."""
+class Sample(Generic[T]):
+    """Evenly spaced items: when they outgrow the memory allowed, every other one goes."""
 
-    frames: list[Picture] = field(default_factory=list)
+    most_bytes: int
+    frames: list[T] = field(default_factory=list)
+    _sizes: list[int] = field(default_factory=list)
     _seen: int = 0
     _stride: int = 1
     _bytes: int = 0
 
-    def offer(self, frame: Picture) -> None:
+    def offer(self, item: T, size: int) -> None:
         if self._seen % self._stride == 0:
-            self.frames.append(frame)
-            self._bytes += frame.pixels.nbytes
+            self.frames.append(item)
+            self._sizes.append(size)
+            self._bytes += size
         self._seen += 1
-        if self._bytes > _KEPT_BYTES and len(self.frames) > 1:
-            self.frames, self._stride = self.frames[::2], 2 * self._stride
-            self._bytes = sum(kept.pixels.nbytes for kept in self.frames)
+        if self._bytes > self.most_bytes and len(self.frames) > 1:
+            self.frames, self._sizes = self.frames[::2], self._sizes[::2]
+            self._bytes, self._stride = sum(self._sizes), 2 * self._stride
 
 
 @dataclass
 class Collection:
     chips: list[Chip] = field(default_factory=list)
-    labelled: PictureSample = field(default_factory=PictureSample)
-    empty: PictureSample = field(default_factory=PictureSample)
+    labelled: Sample[Picture] = field(default_factory=lambda: Sample(_PICTURE_BYTES))
+    empty: Sample[Picture] = field(default_factory=lambda: Sample(_PICTURE_BYTES))
+    fingerprints: list[str] = field(default_factory=list)  # of every picture read
 
     @property
+    def pictures(self) -> list[Picture]:
+        return self.labelled.frames + self.empty.frames
+
+    @cached_property
     def frame_shape(self) -> tuple[int, int]:
         """The typical size of the pictures that are whole frames, and not chips."""
         area = float(np.median([chip.box.width * chip.box.height for chip in self.chips]))
-        shapes = []
-        for frame in self.labelled.frames + self.empty.frames:
-            rows, cols = frame.pixels.shape[:2]
-            centred = all(
-                abs(box.x - cols / 2) < cols / 8 and abs(box.y - rows / 2) < rows / 8
-                for box in frame.boxes
-            )
-            if rows * cols >= (16 if centred else 6) * area:
-                shapes.append((rows, cols))
+        shapes = [p.shape for p in self.pictures if p.is_frame(area)]
         shapes.sort(key=math.prod)
         return shapes[len(shapes) // 2] if shapes else DEFAULT_FRAME_SHAPE
+
+    def deal(self, targets: set[str]) -> bool:
+        """Give each picture a fold, if whole frames can be held out. Returns whether they can.
+
+        Neighbouring video frames are near copies, so a fold takes runs of pictures.
+        """
+        boxes = [[box for box in p.boxes if box.label in targets] for p in self.pictures]
+        with_targets = [p for p, own in zip(self.pictures, boxes, strict=True) if own]
+        area = float(np.median([box.width * box.height for own in boxes for box in own] or [1]))
+        frames = sum(picture.is_frame(area) for picture in with_targets)
+        if frames < max(PICTURE_FOLDS, len(with_targets) / 2):
+            return False
+        for run in (
+            with_targets,
+            [p for p, own in zip(self.pictures, boxes, strict=True) if not own],
+        ):
+            for i, picture in enumerate(run):
+                picture.fold = i * min(_RUNS, len(run)) // len(run) % PICTURE_FOLDS
+        # A chip whose picture was not kept goes with the nearest one that was.
+        indices = [picture.index for picture in self.labelled.frames]
+        nearest = np.interp([chip.picture for chip in self.chips], indices, range(len(indices)))
+        folds = (self.labelled.frames[round(i)].fold for i in nearest)
+        self.chips = [
+            replace(chip, fold=fold) for chip, fold in zip(self.chips, folds, strict=True)
+        ]
+        return True
 
 
 def collect(examples: Iterable[Example]) -> Collection:
     collection = Collection()
-    for example in examples:
+    chips: dict[str, Sample[tuple[int, Chip]]] = defaultdict(lambda: Sample(_CHIP_BYTES))
+    order = count()
+    for index, example in enumerate(examples):
+        collection.fingerprints.append(fingerprint(example.pixels))
         pixels = as_frame(example.pixels)
         if pixels.ndim == 3 and (pixels[..., 1:] == pixels[..., :1]).all():
             pixels = pixels[..., 0]
@@ -118,10 +173,21 @@ def collect(examples: Iterable[Example]) -> Collection:
             pixels[example.alpha < 0.5] = np.nan
         # A flat picture is poor clutter but no mistake. Any box in it is refused below.
         exposure = measure_exposure(pixels)
-        frame = Picture(example.name, pixels.copy(), exposure or Exposure(0, 1), example.boxes)
-        collection.chips += [_chip(frame, box) for box in example.boxes]
+        picture = Picture(
+            example.name,
+            pixels.copy(),
+            exposure or Exposure(0, 1),
+            example.boxes,
+            example.ignored,
+            index,
+        )
+        for box in example.boxes:
+            chip = _chip(picture, box)
+            chips[box.label].offer((next(order), chip), chip.image.nbytes)
         if exposure:
-            (collection.labelled if example.boxes else collection.empty).offer(frame)
+            sample = collection.labelled if example.boxes or example.ignored else collection.empty
+            sample.offer(picture, pixels.nbytes)
+    collection.chips = [chip for _, chip in sorted(n for own in chips.values() for n in own.frames)]
     if not collection.chips:
         raise InputError("the labels hold no object; give at least one row a label")
     return collection
@@ -129,8 +195,8 @@ def collect(examples: Iterable[Example]) -> Collection:
 
 def _chip(frame: Picture, box: Box) -> Chip:
     place = box.place or frame.name
-    if not min(box.width, box.height) >= 2:
-        raise InputError(f"{place}: a box must be at least 2 pixels wide and high")
+    if not min(box.width, box.height) > 0:
+        raise InputError(f"{place}: a box must have a width and a height")
     cos, sin = (abs(f(math.radians(box.angle or 0))) for f in (math.cos, math.sin))
     reach_x = _CONTEXT * (box.width * cos + box.height * sin) / 2 + 16
     reach_y = _CONTEXT * (box.height * cos + box.width * sin) / 2 + 16
@@ -143,8 +209,9 @@ def _chip(frame: Picture, box: Box) -> Chip:
     unit = 2 ** max(0, math.ceil(math.log2(math.sqrt(box.width * box.height) / _LARGEST_CHIP)))
     image = shrink([normalise(pixels, frame.exposure, colour=True)[0]], unit)
     x, y = (box.x - left + 0.5) / unit - 0.5, (box.y - top + 0.5) / unit - 0.5
-    chip = Chip(box, image, x, y, unit)
-    inside = chip.posed((math.ceil(box.height / unit), math.ceil(box.width / unit)), unit)
+    chip = Chip(box, image, x, y, unit, frame.index)
+    rows, cols = (math.ceil(max(side / unit, SMALLEST_WINDOW)) for side in (box.height, box.width))
+    inside = chip.posed((rows, cols), unit)
     inside = inside[np.isfinite(inside)]
     if not inside.size or inside.min() == inside.max():
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
-    """A region with no label that scores like a target. Training leaves it out."""
+    """A region with no label that scores like a target."""
 
     name: str  # of the picture
     x: float

@@ -33,6 +33,11 @@ class Verifier(Kind):
     localises: ClassVar[bool] = False
 
     @property
+    def turns(self) -> bool:
+        """Whether it gives an angle even where the filters are upright."""
+        return False
+
+    @property
     def reach(self) -> float:
         """How far from a peak it reads the frame, in pixels at scale 1, if past the window."""
         return 0.0

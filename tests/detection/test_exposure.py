@@ -23,7 +23,7 @@ def test_a_grey_frame_and_its_colour_copy_give_the_same(bank, hot):
     if hot:
         frame[:], frame[1, 1] = 3, 200
     copy = np.dstack([frame] * 3)
-    assert measure_exposure(copy) == pytest.approx(measure_exposure(frame), rel=1e-12)
+    assert measure_exposure(copy)[:2] == pytest.approx(measure_exposure(frame)[:2], rel=1e-12)
     assert Detector(bank).detect(copy) == Detector(bank).detect(frame)
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from streamdet.peaks import PEAK
 from streamdet.training.rigid.evidence import AS_SEEN, Evidence, TargetPeaks
-from streamdet.training.rigid.fusion import Scored
+from streamdet.training.rigid.scoring import Scored
 
 
 def peaks(rng, count, score, correntropy):

@@ -29,7 +29,7 @@ def test_train_says_what_it_chose_and_inspect_repeats_it(labels, tmp_path):
     assert trained.returncode == 0
     assert Bank.load(tmp_path / "bank.npz").labels == (ODD, "beta")
     assert f"{ODD} (8), beta (7)" in trained.stdout and "Rotations    -" in trained.stdout
-    assert "100.0% get the right label" in trained.stdout
+    assert "(all)    recall 100.0%" in trained.stdout
     assert "testing on held-out examples" in trained.stderr and "3.png at x=7" in trained.stderr
     assert cv2.imread(str(tmp_path / "bank-suspects.png")).std() > 0
 

@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from streamdet import Detector, InputError, train
+from streamdet import Bank, Detector, train
 from streamdet.labels import Box, Example
+from tests.offline.commands import run
 from tests.scenes import COLS, QUICK, ROWS, paste, scene
 from tests.training.test_training import ground, picture, template
 
@@ -18,10 +19,15 @@ def test_a_tray_of_parts_with_few_labelled(labelled):
     assert len(Detector(bank).detect(scene(objects, (310, 410), seed=1))) == 100
 
 
-def test_targets_no_different_from_the_clutter_are_refused():
-    examples = [Example(str(i), scene(seed=i), (Box("a", 50, 40, COLS, ROWS),)) for i in range(80)]
-    with pytest.raises(InputError, match=r"Label every target|boxes lie on the objects"):
-        train(examples, false_alarms=0.001, **QUICK)
+def test_targets_no_different_from_the_clutter_give_a_bank_that_says_it_is_useless(tmp_path):
+    rows = ["image,label,left,top,width,height"]
+    for i in range(60):
+        cv2.imwrite(str(tmp_path / f"{i}.png"), scene(seed=i))
+        rows.append(f"{i}.png,a,{10 + i},40,{COLS},{ROWS}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    done = run("train", tmp_path / "labels.csv", "-o", tmp_path / "a.npz", "--no-network")
+    assert done.returncode == 1 and "finds next to nothing" in done.stderr
+    assert "'a' is weak" in done.stdout and Bank.load(tmp_path / "a.npz").labels == ("a",)
 
 
 def test_two_templates_that_differ_only_in_colour():

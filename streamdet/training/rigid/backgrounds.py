@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 import cv2
 import numpy as np
@@ -11,14 +11,14 @@ import numpy as np
 from streamdet.features.exposure import normalise
 from streamdet.features.pyramid import Pyramid, shrink
 from streamdet.training.collect import Collection, Picture
-from streamdet.training.rigid.families import FOLDS, Family
+from streamdet.training.rigid.families import Family
 from streamdet.training.sampling import spread
 
 # Areas are counted in boxes, so that they mean the same for objects of any size.
 _SIDE = 8
 _ENOUGH_AREA = 200  # with less real clutter than this, made-up clutter is added
 _MADE_UP_COUNT = 8
-MADE_UP = "made-up clutter"
+MADE_UP, UNBOXED = "made-up clutter", "outside the boxes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +70,19 @@ def cut_backgrounds(collection: Collection, family: Family, most_area: int) -> l
     """Backgrounds of about `most_area` boxes from each source, dealt to the folds in runs."""
     sources = [
         _pieces(collection.empty.frames, "clutter", family, most_area),
-        _pieces(collection.labelled.frames, "outside the boxes", family, most_area),
+        _pieces(collection.labelled.frames, UNBOXED, family, most_area),
     ]
+    folds = family.fold_count
     real = sum(background.free_area for backgrounds in sources for background in backgrounds)
     if real < _ENOUGH_AREA * family.size**2:
         rng = np.random.default_rng(0)
         sources.append([_made_up(family, rng) for _ in range(_MADE_UP_COUNT)])
     return [
-        replace(background, fold=i * min(2 * FOLDS, len(backgrounds)) // len(backgrounds) % FOLDS)
+        background
+        if family.by_picture and background.pieces
+        else replace(
+            background, fold=i * min(2 * folds, len(backgrounds)) // len(backgrounds) % folds
+        )
         for backgrounds in sources
         for i, background in enumerate(backgrounds)
     ]
@@ -107,7 +112,9 @@ def _pieces(frames: list[Picture], source: str, family: Family, most_area: int) 
     parts = [_cut(*cuts[i], source, family) for i in chosen]
     small = [part for part in parts if part.area < 16 * family.size**2]
     large = [part for part in parts if part.area >= 16 * family.size**2]
-    return large + _pack(small, rows // family.unit, cols // family.unit)
+    runs = groupby(sorted(small, key=lambda part: part.fold), lambda part: part.fold)
+    size = rows // family.unit, cols // family.unit
+    return large + [sheet for _, run in runs for sheet in _pack(list(run), *size)]
 
 
 def _cut(
@@ -120,13 +127,12 @@ def _cut(
         image = np.dstack([image] * 3)
     boxes = tuple(
         (box.x - left, box.y - top, float(box.width), float(box.height), float(box.angle or 0))
-        for box in frame.boxes
-        if box.label in family.classes
-        and abs(box.x - (left + right) / 2) < (right - left + max(box.width, box.height)) / 2
+        for box in (*(b for b in frame.boxes if b.label in family.classes), *frame.ignored)
+        if abs(box.x - (left + right) / 2) < (right - left + max(box.width, box.height)) / 2
         and abs(box.y - (top + bottom) / 2) < (bottom - top + max(box.width, box.height)) / 2
     )
     piece = Piece(frame.name, 0, 0, image.shape[1], image.shape[0], (left, top))
-    return Background(image, family.unit, boxes, source, (piece,))
+    return Background(image, family.unit, boxes, source, (piece,), frame.fold)
 
 
 def _pack(parts: list[Background], rows: int, cols: int) -> list[Background]:
@@ -155,7 +161,9 @@ def _pack(parts: list[Background], rows: int, cols: int) -> list[Background]:
                 (x + left * part.unit, y + top * part.unit, *rest) for x, y, *rest in part.boxes
             ]
             pieces.append(replace(part.pieces[0], left=left, top=top))
-        backgrounds.append(Background(image, first.unit, tuple(boxes), first.source, tuple(pieces)))
+        backgrounds.append(
+            Background(image, first.unit, tuple(boxes), first.source, tuple(pieces), first.fold)
+        )
     return backgrounds
 
 

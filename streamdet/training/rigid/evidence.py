@@ -29,6 +29,7 @@ class TargetPeaks:
     ghosts: np.ndarray  # partly on the target
     ghost_overlaps: np.ndarray
     aspect: float
+    label: str = ""
 
 
 @dataclass
@@ -102,8 +103,19 @@ def target_peaks(search: GroupSearch, sample: Sample, rivals: bool = True) -> Ta
         mistaken = join([mistaken, others[at_target(others, sample)]])
     ghosts = peaks[~near]
     return TargetPeaks(
-        peaks[near & named], mistaken, ghosts, overlaps(ghosts, (sample.box,)), sample.aspect
+        peaks[near & named],
+        mistaken,
+        ghosts,
+        overlaps(ghosts, (sample.box,)),
+        sample.aspect,
+        sample.label,
     )
+
+
+def confuser_peaks(search: GroupSearch, sample: Sample) -> np.ndarray:
+    """Only those on the confuser: a real target may lie beside it."""
+    peaks = search.find(sample.pyramid(), Wanted(keep=round(sample.area_in_boxes * 0.6) + 1))
+    return peaks[at_target(peaks, sample)]
 
 
 def scan(
@@ -127,20 +139,10 @@ def scan(
     return peaks[overlaps(peaks, background.boxes) <= most_overlap]
 
 
-def suspect_score(targets: np.ndarray, clutter: np.ndarray) -> float:
-    """The score from which a clutter peak is more likely an unlabelled target.
+def suspect_score(targets: np.ndarray) -> float:
+    """The score from which a peak in a labelled picture is taken for a target that lacks its box.
 
-    That takes a score which the bulk of the clutter comes nowhere near. And true clutter thins out
-    as its score rises, so peaks among the targets' scores, with fewer just below, are something
-    else even when they are weaker than the typical target.
+    Only objects that are nearly copies of each other can be told from hard clutter by score.
     """
-    low, middle = np.percentile(targets, [5, 50])
-    bulk, edge = clutter[clutter < 0.8 * low], 0.92 * low
-    if len(bulk) <= len(clutter) / 4:
-        # Nearly every peak scores like a target: a tray full of them, or else a poor filter.
-        return float(edge) if low > _UNMISTAKABLE else math.inf
-    beyond_bulk = np.median(bulk) + 5 * bulk.std()
-    if low > _UNMISTAKABLE:
-        beyond_bulk = min(beyond_bulk, edge)
-    above = (clutter >= edge).sum()
-    return float(max(beyond_bulk, edge if above > len(clutter) - len(bulk) - above else middle))
+    low = float(np.percentile(targets, 5))
+    return 0.92 * low if low > _UNMISTAKABLE else math.inf

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from streamdet.features.protocol import Features
-from streamdet.training.collect import Chip
+from streamdet.training.collect import PICTURE_FOLDS, SMALLEST_WINDOW, Chip
 from streamdet.training.recipe import Range
 from streamdet.training.sampling import spread
 
@@ -15,7 +15,6 @@ FOLDS = 4
 
 _ALIKE = 1.35  # the ratio of widths, or heights, within which two classes share a window
 _STEADY = 1.15  # boxes whose sizes vary less than this are taken as one size, loosely drawn
-_SMALLEST_WINDOW = 8  # pixels: a point target is known by the background around it
 _WORKING_SIZE = 180  # pixels a side of a box, past which training works at half resolution
 _BLOCKS = 12  # runs of consecutive examples in a class; a run stays in one fold
 
@@ -57,7 +56,17 @@ class Family:
 
     @cached_property
     def can_hold_out(self) -> bool:
-        return bool(np.median([len(members) for members in self.classes.values()]) >= FOLDS)
+        enough = np.median([len(members) for members in self.classes.values()]) >= FOLDS
+        return bool(enough)
+
+    @cached_property
+    def by_picture(self) -> bool:
+        """Whether its chips come from whole frames, and from every fold of those."""
+        return {chip.fold for chip in self.chips[: self.targets]} == set(range(PICTURE_FOLDS))
+
+    @property
+    def fold_count(self) -> int:
+        return PICTURE_FOLDS if self.by_picture else FOLDS
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -66,8 +75,10 @@ class Family:
         Neighbouring video frames are near copies, so folds take whole runs of them. Views with an
         aspect are dealt round instead, since a missing run would be a missing side of the object.
         """
+        if self.by_picture:
+            return np.array([chip.fold for chip in self.chips])
         folds = np.full(len(self.chips), -1)
-        for members in self.classes.values() if self.can_hold_out else ():
+        for members in self.classes.values():
             if len(members) > 1:
                 order = np.arange(len(members))
                 if not self.has_aspects(members):
@@ -169,7 +180,7 @@ def families(
         # Other objects are negatives whatever their number, so a sample of them will do.
         others = spread(np.flatnonzero(~own), max(1000, int(own.sum())))
         order = np.concatenate([np.flatnonzero(own), others])
-        width, height = np.max([windows[name] for name in members], axis=0).clip(_SMALLEST_WINDOW)
+        width, height = np.max([windows[name] for name in members], axis=0).clip(SMALLEST_WINDOW)
         seen = np.percentile(sizes[own], [1, 99]).clip(1 / 8, 32)
         found.append(
             Family(

@@ -11,26 +11,26 @@ from streamdet.bank import Decision, Group
 from streamdet.detection.poses import turn_filters
 from streamdet.detection.search import GroupSearch
 from streamdet.features.protocol import Features
-from streamdet.peaks import Wanted, join
 from streamdet.training.choices import Choices
 from streamdet.training.collect import DEFAULT_FRAME_SHAPE
 from streamdet.training.parallel import each
-from streamdet.training.rigid.backgrounds import MADE_UP, Background
+from streamdet.training.rigid.backgrounds import UNBOXED, Background
 from streamdet.training.rigid.cost import frame_cost_ns
 from streamdet.training.rigid.evidence import (
     AS_SEEN,
     USUAL_DEPTH,
     Evidence,
     boxes_of,
+    confuser_peaks,
     scan,
     suspect_score,
     target_peaks,
 )
 from streamdet.training.rigid.families import Family
-from streamdet.training.rigid.fusion import Scored
 from streamdet.training.rigid.mining import Windows, clutter_statistics, hard_negatives
 from streamdet.training.rigid.partitions import Views, design_group, split
 from streamdet.training.rigid.samples import Sample, make_samples
+from streamdet.training.rigid.scoring import Scored
 from streamdet.training.rigid.screening import generous_screening
 from streamdet.training.rigid.stack import Stack
 from streamdet.training.rigid.verifier import with_verifiers
@@ -63,23 +63,29 @@ class Fitter:
         self.samples: Callable[[int], list[Sample]] = lru_cache(None)(
             lambda fold: make_samples(family, backgrounds, fold, turned)
         )
-        self._stack = lru_cache(2)(lambda features, window: Stack(family, features, window))
+        self._stack = lru_cache(2)(
+            lambda kind, cell, window: Stack(family, Features.kinds()[kind](cell=cell), window)
+        )
         self._clutter = lru_cache(2)(
-            lambda features, window: clutter_statistics(backgrounds, self._stack(features, window))
+            lambda *key: clutter_statistics(backgrounds, self._stack(*key))
         )
         self._split = lru_cache(8)(
-            lambda features, window, count, fold: split(
-                family, self._stack(features, window), self._usable(fold), count
+            lambda kind, cell, window, count, fold: split(
+                family, self._stack(kind, cell, window), self._usable(fold), count
             )
         )
         self._draft = lru_cache(4)(self._make_draft)
+
+    def filters(self, choices: Choices, fold: int) -> Group:
+        """The MACH filters alone, from everything outside `fold`."""
+        return self._posed(self._design(choices, fold)[0])
 
     def fit(self, choices: Choices, fold: int | None) -> Group:
         """Train on everything outside `fold`."""
         draft = self._draft(_before_verifier(choices), fold)
         group = draft.group
         if choices.verifier:
-            stack = self._stack(group.features, choices.window)
+            stack = self._stack(choices.features, choices.cell, choices.window)
             shared = (self.family, stack, draft.views, self._usable(fold), draft.mined, choices)
             group = with_verifiers(group, *shared)
         return self._posed(group)
@@ -89,10 +95,7 @@ class Fitter:
         search, samples = _search(group), self.samples(fold)
         evidence = Evidence(
             each(lambda sample: target_peaks(search, sample), (p for p in samples if p.is_target)),
-            each(
-                lambda p: search.find(p.pyramid(), Wanted(keep=2)),
-                (p for p in samples if not p.is_target),
-            ),
+            each(lambda p: confuser_peaks(search, p), (p for p in samples if not p.is_target)),
         )
         evidence.suspect_score = self._draft(_before_verifier(choices), fold).suspect_score
         return group, self.survey(group, fold, evidence)
@@ -110,7 +113,7 @@ class Fitter:
 
         def look(background: Background) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             peaks = scan(search, background, *reach)
-            doubtful = (peaks["score"] >= suspect) & (background.source != MADE_UP)
+            doubtful = (peaks["score"] >= suspect) & (background.source == UNBOXED)
             mirror = replace(
                 background, boxes=background.boxes + boxes_of(peaks[doubtful])
             ).flipped(1)
@@ -150,14 +153,13 @@ class Fitter:
         angles = self.family.poses(group.features, max(group.masks.shape[1:]))[0]
         return group.but(angles=angles)
 
+    def _design(self, choices: Choices, fold: int | None) -> tuple[Group, Stack, list[Views]]:
+        key = choices.features, choices.cell, choices.window
+        stack, views = self._stack(*key), self._split(*key, choices.partitions, fold)
+        return design_group(self.family, stack, views, self._clutter(*key), choices), stack, views
+
     def _make_draft(self, choices: Choices, fold: int | None) -> _Draft:
-        features = Features.kinds()[choices.features](cell=choices.cell)
-        stack, clutter = (
-            self._stack(features, choices.window),
-            self._clutter(features, choices.window),
-        )
-        views = self._split(features, choices.window, choices.partitions, fold)
-        group = design_group(self.family, stack, views, clutter, choices)
+        group, stack, views = self._design(choices, fold)
         if fold is None:  # no sample is new to this group, so a fold's group sets the levels
             scores = self._draft(choices, 0).target_scores
         else:
@@ -165,26 +167,22 @@ class Fitter:
             posed = _search(self._posed(group))
             own = each(
                 lambda i: target_peaks(posed, samples[i], rivals=False).own["score"],
-                spread(np.arange(len(samples)), 60 if self.family.can_hold_out else 15),
+                spread(np.arange(len(samples)), 60),
             )
             scores = np.array([found.max() for found in own if len(found)] or [1.0])
         # Until it is calibrated, a group verifies whatever comes near the weaker targets.
         min_score = 0.85 * float(np.percentile(scores, 5))
         group = group.but(decision=Decision(min_score=min_score))
 
-        search = _search(group)
-        backgrounds = [background for background in self.backgrounds if background.fold != fold]
-        if choices.verifier:
-            backgrounds += [background.flipped(0) for background in backgrounds]
-        else:  # only suspects are looked for
-            backgrounds = [background for background in backgrounds if background.source != MADE_UP]
-        scans = each(
-            lambda background: (background, scan(search, background, _MINED_OVERLAP)), backgrounds
-        )
-        level = suspect_score(
-            scores, join([peaks for background, peaks in scans if background.pieces])["score"]
-        )
-        mined = hard_negatives(scans, stack, group.scales, level)
+        search, level = _search(group), suspect_score(scores)
+        backgrounds = [b for b in self.backgrounds if b.fold != fold and choices.verifier]
+        backgrounds += [background.flipped(0) for background in backgrounds]
+
+        def mine(background: Background) -> tuple[Background, np.ndarray]:
+            peaks = scan(search, background, _MINED_OVERLAP)
+            return background, peaks[(peaks["score"] < level) | (background.source != UNBOXED)]
+
+        mined = hard_negatives(each(mine, backgrounds), stack, group.scales)
         return _Draft(group, views, mined, scores, level)
 
 

@@ -37,9 +37,8 @@ def hard_negatives(
     scans: list[tuple[Background, np.ndarray]],
     stack: Stack,
     scales: tuple[float, ...],
-    below: float,
 ) -> Windows:
-    """The windows of the peaks in `scans` that score under `below`.
+    """The windows of the peaks in `scans`.
 
     Of too many, it takes the highest and a sample of the rest: a low peak can fool a verifier too.
     """
@@ -49,7 +48,7 @@ def hard_negatives(
     jobs = []
     for background, peaks in scans:
         drawn = rng.random(len(peaks)) * len(scores) < _MOST_HARD / 2
-        hard = peaks[((peaks["score"] >= least) | drawn) & (peaks["score"] < below)]
+        hard = peaks[(peaks["score"] >= least) | drawn]
         places = sorted(hard[["level", "row", "col"]].tolist())
         jobs.append((background, [(scales[level], row, col) for level, row, col in places]))
     return _cut_all(jobs, stack)

@@ -1,16 +1,14 @@
 """Splits each class into partitions of like views, and designs one filter for each."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 
 from streamdet.bank import Group, Partition
-from streamdet.detection.correlator import principal_axes
 from streamdet.filters import ClassStatistics, design
 from streamdet.kernels.windows import unit_filter
 from streamdet.training.choices import Choices
+from streamdet.training.clusters import clusters
 from streamdet.training.rigid.families import Family
 from streamdet.training.rigid.stack import Stack
 from streamdet.training.sampling import spread
@@ -34,26 +32,12 @@ def split(family: Family, stack: Stack, usable: np.ndarray, count: int) -> list[
         if family.has_aspects(members) or count >= len(members) or count == 1:
             parts = np.array_split(members, min(count, len(members)))
         else:
-            parts = _clusters(stack, members, count)
+            rows = stack.windows(members)[0].reshape(len(members), -1)
+            parts = [members[own] for own in clusters(rows, count)]
         for part in parts:
             part = spread(part, _MOST_CHIPS)
             found.append(Views(part, stack.align(part)))
     return found
-
-
-def _clusters(stack: Stack, members: np.ndarray, count: int) -> list[np.ndarray]:
-    rows = stack.windows(members)[0].reshape(len(members), -1)
-    rows -= rows.mean(axis=0)
-    points = (rows @ principal_axes(rows)[1][:32].T).astype(np.float64)
-    count = min(count, len(np.unique(points.round(2), axis=0)))
-    best = np.inf, np.zeros(len(members), int)
-    for seed in range(3):
-        with warnings.catch_warnings(action="ignore"):  # an empty cluster is simply left out
-            centres, owners = kmeans2(points, count, iter=20, minit="++", seed=seed)
-        scatter = np.square(points - centres[owners]).sum()
-        if scatter < best[0]:
-            best = scatter, owners
-    return [members[best[1] == k] for k in np.unique(best[1])]
 
 
 def design_group(

@@ -40,15 +40,13 @@ class Sample:
 def make_samples(
     family: Family, backgrounds: list[Background], fold: int, turned: bool, plenty: bool = False
 ) -> list[Sample]:
-    """The chips of one fold. With too few to hold any out, all the targets, distorted.
+    """The chips of one fold.
 
     With `plenty`, a small fold's targets come several times as often, and there are no confusers.
     """
     rng = np.random.default_rng(fold)
     chosen = np.flatnonzero(family.folds == fold)
     targets, confusers = chosen[chosen < family.targets], chosen[chosen >= family.targets]
-    if not family.can_hold_out:
-        targets = np.arange(family.targets)
     if len(targets):
         wanted = min(_REPEATS * len(targets), _ENOUGH) * (_PLENTY if plenty else 1)
         side = 2.2 * family.size * (family.scales[1] if family.scales else 1) / family.unit
@@ -94,7 +92,6 @@ def _sample(
         image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     elif image.ndim == 2 and family.is_colour:
         image = np.dstack([image] * 3)
-    contrast = float(np.nanstd(image))
 
     x, y = (cols / 2 - left) * unit - 0.5, (rows / 2 - top) * unit - 0.5
     growth = scale / family.sizes[i]
@@ -109,8 +106,6 @@ def _sample(
     if background.source != MADE_UP and rng.random() < 0.5:
         radii = _radii(image.shape, [value / unit for value in box[:4]], angle)
         image = _transplant(image, backdrop, np.clip((radii - extent) / 0.3, 0, 1))
-    if not family.can_hold_out and i < family.targets:
-        image = _distort(image, backdrop, contrast, family.size * scale / unit, rng)
     # A frame's exposure follows all that is in it, so features must not lean on a chip's own.
     image *= np.float32(2 ** rng.uniform(-1, 1))
     image = image.astype(np.float32, copy=False)
@@ -174,28 +169,3 @@ def _transplant(image: np.ndarray, backdrop: np.ndarray, outside: np.ndarray) ->
     levels = [max(float(np.nanmean(part[outside > 0])), 1e-3) for part in (image, backdrop)]
     backdrop *= math.sqrt(levels[0] / levels[1])  # halfway to the brightness of the old background
     return image + (backdrop - image) * outside.reshape(*outside.shape, *(1,) * (image.ndim - 2))
-
-
-def _distort(
-    image: np.ndarray, backdrop: np.ndarray, contrast: float, size: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Stand in for the next specimen: a little bent, blurred, unevenly lit, hidden and noisy."""
-    rows, cols = image.shape[:2]
-
-    def field(amplitude: float) -> np.ndarray:
-        coarse = rng.normal(0, amplitude, (4, 4)).astype(np.float32)
-        return cv2.resize(coarse, (cols, rows), interpolation=cv2.INTER_CUBIC)
-
-    y, x = np.mgrid[:rows, :cols].astype(np.float32)
-    bend = 0.01 * size
-    image = cv2.remap(
-        image, x + field(bend), y + field(bend), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
-    )
-    image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.5 + 0.01 * size))
-    spot_x, spot_y = np.array([cols, rows]) / 2 + rng.uniform(-0.5, 0.5, 2) * size
-    hidden = np.hypot(x - spot_x, y - spot_y) < rng.uniform(0, 0.18) * size
-    image[hidden] = backdrop[hidden]
-    image += field(0.15 * contrast).reshape(rows, cols, *(1,) * (image.ndim - 2))
-    return image + rng.standard_normal(image.shape, np.float32) * np.float32(
-        rng.uniform(0, 0.15) * contrast
-    )

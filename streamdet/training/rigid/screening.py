@@ -9,7 +9,6 @@ import numpy as np
 
 from streamdet.bank import Group, Screening
 from streamdet.detection.correlator import principal_axes
-from streamdet.detection.poses import TurnedFilters
 from streamdet.detection.screen import Screen, coarsen
 from streamdet.training.rigid.backgrounds import Background
 from streamdet.training.rigid.cost import frame_cost_ns
@@ -81,24 +80,10 @@ def _finds(trials: list[Trials], screening: Screening) -> list[np.void] | None:
     return kept
 
 
-def _worst_phase(screen: Screen, turned: TurnedFilters, reduce: int) -> np.ndarray:
-    """The least that a filter's own image scores off the grid: at the screen, the shortlist."""
-    allowed, rim, least = np.ones(len(turned.filters), np.bool_), 2 * reduce, np.ones(2)
-    for k in spread(np.arange(len(allowed)), 7):
-        for top, left in np.ndindex(reduce, reduce):
-            planes = np.pad(turned.filters[k], ((0, 0), (rim + top, rim), (rim + left, rim)))
-            survey = screen.survey(planes, 0)
-            found = survey and screen.candidates(survey, slice(4), 0, allowed)
-            best = [found.places[f"{stage}_score"].max() for stage in _MOST_MARGIN] if found else 0
-            least = np.minimum(least, best)
-    return least
-
-
 def _with_margins(trials: list[Trials], screening: Screening) -> Screening | None:
     """None if it loses targets."""
     # Whatever the samples show, the view that the basis holds worst must get through.
-    screen = Screen(trials[0].turned, screening, trials[0].group.search)
-    held = screen.correlator.least_held
+    held = Screen(trials[0].turned, screening, trials[0].group.search).correlator.least_held
     if held < _LEAST_MARGIN or not (kept := _finds(trials, screening.but(**_LOOSE))):
         return None
     # Only a target near the floor can be lost to a margin.
@@ -108,12 +93,6 @@ def _with_margins(trials: list[Trials], screening: Screening) -> Screening | Non
         ratios = weak[f"{stage}_score"] / weak["score"]
         margins[f"{stage}_margin"] = min(_SAFETY * float(np.percentile(ratios, 3)), most)
     margins["screen_margin"] = min(margins["screen_margin"], 1.2 * held)
-    if all(partition.examples == 1 for partition in trials[0].group.partitions):
-        # The samples are blurred copies. A sharp one loses more between two coarse positions.
-        sharp = _SAFETY * _worst_phase(screen, trials[0].turned, screening.reduce)
-        margins = {
-            key: min(m, float(s)) for (key, m), s in zip(margins.items(), sharp, strict=True)
-        }
     for share in (1, 0.93):
         found = screening.but(**{key: share * m for key, m in margins.items()})
         if share * min(margins.values()) >= _LEAST_MARGIN and _finds(trials, found):

@@ -10,10 +10,10 @@ from streamdet.bank import MAX_WINDOW
 from streamdet.features.protocol import Features
 from streamdet.training.choices import MATCHED, Choices
 from streamdet.training.rigid.evidence import Evidence
-from streamdet.training.rigid.families import FOLDS, Family
+from streamdet.training.rigid.families import Family
 from streamdet.training.rigid.fitter import Fitter
-from streamdet.training.rigid.fusion import Scored
 from streamdet.training.rigid.samples import object_extent
+from streamdet.training.rigid.scoring import Scored
 
 _PARTITION_COUNTS = (1, 2, 4, 9, 18, 36, 72)
 _WINDOWS = (0.6, 0.75, 1.0, 1.25)
@@ -30,25 +30,19 @@ _LADDERS = ("window", "partitions", "delta")
 
 
 def first_guess(family: Family, pins: dict[str, Any]) -> Choices:
-    """The settings to start from, and to keep when there are too few examples to compare any."""
+    """The settings to start from."""
     typical = float(np.median([len(members) for members in family.classes.values()]))
-    if not family.can_hold_out:
-        wanted = float(FOLDS)
-    elif all(map(family.has_aspects, family.classes.values())):
+    if all(map(family.has_aspects, family.classes.values())):
         wanted = min(36, typical)
     else:
         wanted = min(9, math.sqrt(typical))
     counts = _partition_counts(family)
     guess = Choices(
         partitions=min(counts, key=lambda count: abs(math.log(count / wanted))),
-        window=0.75 if family.can_hold_out and object_extent(family) < 0.7 else 1.0,
-        verifier=family.can_hold_out,
+        window=0.75 if object_extent(family) < 0.7 else 1.0,
         delta=1.0 if "filter" in pins else MATCHED,
     )
-    # With nothing held out to show whether colour tells the objects apart, it is safer to use it.
-    by_colour = family.is_colour and not family.can_hold_out and len(set(family.labels)) > 1
-    kind = pins.get("features", "colour" if by_colour else "intensity")
-    return _with_features(family, guess, kind).but(**pins)
+    return _with_features(family, guess, pins.get("features", "intensity")).but(**pins)
 
 
 def _partition_counts(family: Family) -> list[int]:
@@ -113,9 +107,9 @@ def tune(
     """Return the best settings, and a record of all that were tried."""
     family = fitter.family
     best = first_guess(family, pins)
-    if not family.can_hold_out:
-        return best, []
-    folds = min(FOLDS, math.ceil(_ENOUGH_SAMPLES * FOLDS / family.targets))
+    # The last fold of whole frames chooses nothing, so that it can say what to expect.
+    folds = family.fold_count - family.by_picture
+    folds = min(folds, math.ceil(_ENOUGH_SAMPLES * family.fold_count / family.targets))
     floor = max(_LOSS_FLOOR, _CHANCE_ERRORS / family.targets)
     evidence: dict[Choices, list[Evidence]] = {}
     losses: dict[Choices, list[float]] = {}
@@ -139,7 +133,7 @@ def tune(
         """Those that last through all the folds, best first."""
         for count in range(1, folds + 1):
             # A runner drops out only if it would trail even with a couple of errors fewer.
-            luck = 3 * FOLDS / (count * family.targets)
+            luck = 3 * family.fold_count / (count * family.targets)
             lead = min(rank(choices, count) for choices in runners)
             runners = [c for c in runners if c == best or rank(c, count, luck) <= 1.25 * lead]
         # The settings in hand stay, unless the difference is more than chance.

@@ -122,6 +122,7 @@ def _group(
         angles=angles,
         scales=sizes,
         verifiers=(verifier,),
+        correlation="directions" if rough else "normalised",
         screening=Screening(screen_margin=1, shortlist=None if rough else 8),
         search=Search(
             first_peaks=_FIRST_PEAKS[_many_angles(rotations)],

@@ -1,0 +1,89 @@
+"""Runs the real detector on held-out whole frames, and scores it as `evaluate` would."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from streamdet.bank import Bank, Group
+from streamdet.detection.detector import Detector
+from streamdet.evaluation.coco import average_precisions
+from streamdet.evaluation.curves import curve
+from streamdet.evaluation.matching import MatchedFrame, Outcome, match
+from streamdet.evaluation.run import all_peaks
+from streamdet.labels import Example
+from streamdet.training.calibration import NOTHING, Alarms, Threshold, choose_threshold
+from streamdet.training.collect import Picture
+from streamdet.training.parallel import each
+from streamdet.training.sampling import spread
+
+MOST_FRAMES = 150  # of one fold
+
+
+@dataclass(frozen=True)
+class Validation:
+    pictures: list[Picture]
+    frames: list[MatchedFrame]  # one for each picture
+    labels: tuple[str, ...]
+
+    def __add__(self, other: "Validation") -> "Validation":
+        return Validation(self.pictures + other.pictures, self.frames + other.frames, self.labels)
+
+    @cached_property
+    def by_centre(self) -> float:
+        """The mean of the classes' average precisions."""
+        each_class = (curve(self.frames, [label]).average_precision for label in self.labels)
+        return float(np.mean([ap for ap in each_class if ap is not None] or [0]))
+
+    @cached_property
+    def by_overlap(self) -> np.ndarray:
+        found = average_precisions(self.frames, self.labels)
+        return np.zeros(1) if found is None else found
+
+    @property
+    def merit(self) -> float:
+        """What recipes are ranked by: mostly finding objects, and partly fitting their boxes."""
+        return 0.6 * self.by_centre + 0.3 * float(self.by_overlap[0]) + 0.1 * self.by_overlap.mean()
+
+    def threshold(
+        self, rate: float | None, frame_area: float, without: int | None = None
+    ) -> Threshold:
+        """From every frame but `without`."""
+        kept = [i for i in range(len(self.frames)) if i != without]
+        targets, alarms = (np.concatenate([self._logits[i][k] for i in kept]) for k in range(2))
+        frames = sum(math.prod(self.pictures[i].shape) for i in kept) / frame_area
+        knows_objects = len({box.label for frame in self.frames for box in frame.boxes}) > 1
+        sources = [Alarms(alarms, frames)]
+        return choose_threshold(targets, sources, rate, len(targets) / frames or 1, knows_objects)
+
+    @cached_property
+    def _logits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Of each frame's targets, and of its false alarms, duplicates included."""
+        found = []
+        for frame in self.frames:
+            logits = logit([m.detection.confidence for m in frame.matches]).clip(-40, 40)
+            hits = np.array([m.outcome is Outcome.HIT for m in frame.matches], np.bool_)
+            missed = sum(box.label in self.labels for box in frame.boxes) - hits.sum()
+            found.append((np.append(logits[hits], [NOTHING] * missed), logits[~hits]))
+        return found
+
+
+def validate(
+    groups: Sequence[Group],
+    level: float,
+    pictures: list[Picture],
+    labels: Sequence[str],
+    most: int = MOST_FRAMES,
+) -> Validation:
+    """`level` is the logit of the threshold so far."""
+    detector = Detector(Bank(tuple(groups), threshold := float(expit(level))))
+    pictures = [pictures[i] for i in spread(np.arange(len(pictures)), most)]
+
+    def matched(picture: Picture) -> MatchedFrame:
+        peaks = all_peaks(detector, Example(picture.name, picture.pixels, picture.boxes), threshold)
+        return match(peaks, picture.boxes, labels, picture.ignored)
+
+    return Validation(pictures, each(matched, pictures), tuple(labels))

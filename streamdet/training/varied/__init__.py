@@ -1,0 +1,1 @@
+"""The recipe for varied objects: MACH on coarse channels, correntropy, and a network."""

@@ -1,0 +1,202 @@
+"""Builds one group for all the classes: first with filters alone, then with a network too."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdet.bank import Decision, Gate, Group
+from streamdet.detection.suppress import survivors
+from streamdet.peaks import join
+from streamdet.training.collect import PICTURE_FOLDS, Collection
+from streamdet.training.fusion import fit_weights, scores_of
+from streamdet.training.parallel import each
+from streamdet.training.recipe import Options, Tell, Trained
+from streamdet.training.varied.batches import Sampler, view_for
+from streamdet.training.varied.filters import WINDOW, FilterFitter, Peaks
+from streamdet.training.varied.scenes import Scenes
+from streamdet.verifiers.network import Look, Network
+
+_PINS = {"features", "partitions", "sigma", "verifier"}
+_ON_TARGET = 0.35  # overlap, from which the network can correct a peak's box
+_MOST_PEAKS = 500  # in 640×512 pixels, that the correntropy is shown
+_SPACING, _OVERLAP = 0.45, 0.5
+_LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 96, 2  # that the network is shown
+_CHIP_PRICE = 5e-4  # the share of the targets that one more chip a frame must find
+_STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 25, 1500, 6000
+_RATE = 5e-3
+# The last network goes on from one that held pictures out, which keeps its logits alike.
+_LAST_STEPS, _LAST_RATE = 0.4, 0.4
+
+
+def suits(collection: Collection, options: Options) -> bool:
+    """It gives no aspect, and most pins are settings of the rigid recipe."""
+    aspects = all(chip.box.aspect is not None for chip in collection.chips)
+    kind = options.pins.get("features")
+    return kind == "channels" or (kind is None and set(options.pins) <= _PINS and not aspects)
+
+
+class VariedRecipe:
+    def __init__(self, collection: Collection, labels: list[str], options: Options) -> None:
+        self._collection, self._options = collection, options
+        self._scenes = scenes = Scenes(collection.pictures, labels, options.scales)
+        self._fitter = fitter = FilterFitter(scenes, options)
+        groups = {fold: fitter.fit(fold) for fold in (*range(PICTURE_FOLDS), None)}
+        found = []
+        for fold in range(PICTURE_FOLDS - 1):
+            own = np.flatnonzero(scenes.folds == fold)
+            found.append(fitter.find(groups[fold], own, 2 * _MOST_PEAKS * len(own), by_score=True))
+        held_out = Peaks(
+            join([f.peaks for f in found]),
+            *map(np.concatenate, zip(*(f[1:] for f in found), strict=True)),
+        )
+        decision, self._gate = self._decide(held_out, len(groups[None].verifiers))
+        self._groups = {fold: group.but(decision=decision) for fold, group in groups.items()}
+        self.filters = self._trained(self._groups)
+
+    def with_network(
+        self, folds: Sequence[int], tell: Tell
+    ) -> tuple[Trained, Callable[[Tell], Trained]]:
+        """With a network that holds out each of `folds`; and how to make the last one, from all."""
+        tell("training the network", 0)
+        from streamdet.training.varied import descent  # JAX is slow to import
+
+        fitter, scenes = self._fitter, self._scenes
+        view = view_for(fitter)
+        steps = int(
+            np.clip(_STEPS_AN_OBJECT * len(scenes.targets(None)), _LEAST_STEPS, _MOST_STEPS)
+        )
+
+        def sampler(fold: int | None) -> Sampler:
+            return Sampler(
+                fitter, view, fold, fitter.find(self._groups[fold], scenes.outside(fold))
+            )
+
+        samplers, done = {fold: sampler(fold) for fold in folds}, dict.fromkeys(folds, 0.0)
+
+        def learn(fold: int) -> descent.State:
+            def told(part: float) -> None:
+                done[fold] = part
+                tell("training the network", sum(done.values()) / len(done))
+
+            return descent.descend(
+                descent.new_state(view), view, samplers[fold], steps, _RATE, told
+            )
+
+        states = dict(zip(folds, each(learn, folds), strict=True))
+        groups: dict[int | None, Group] = {
+            fold: self._verified(fold, descent.as_verifier(state, view))
+            for fold, state in states.items()
+        }
+
+        def finish(tell: Tell) -> Trained:
+            state = descent.descend(
+                states[folds[0]],
+                view,
+                sampler(None),
+                round(_LAST_STEPS * steps),
+                _LAST_RATE * _RATE,
+                lambda part: tell("training the network on every picture", part),
+            )
+            return self._trained(
+                groups | {None: self._verified(None, descent.as_verifier(state, view))}
+            )
+
+        return self._trained(groups | {None: groups[folds[0]]}), finish
+
+    def _verified(self, fold: int | None, network: Network) -> Group:
+        group, symmetry = self._groups[fold], self._fitter.symmetry
+        # A look from another side errs in other ways, so the mean of the looks errs less.
+        looks = [
+            Look(),
+            Look(mirror=symmetry.mirror, flip=symmetry.flip, least_logit=-3, share=0.65),
+        ]
+        if symmetry.mirror and symmetry.flip:
+            looks.append(Look(mirror=True, least_logit=-1.5, share=0.4))
+        network = network.but(looks=looks, priors=self._scenes.sizes.priors)
+        weights = (*[0.0] * len(group.decision.weights), 1.0)
+        decision = group.decision.but(weights=weights, bias=0, gate=self._gate, borderline=0)
+        return group.but(verifiers=(*group.verifiers, network), decision=decision)
+
+    def _decide(self, found: Peaks, verifiers: int) -> tuple[Decision, Gate]:
+        """From held-out peaks: the weights of the scores, and how low a target's peak may lie."""
+        peaks, scene = found.peaks, found.places["scene"]
+        on_target = np.flatnonzero(found.shared[:, :-1].max(axis=1) >= _ON_TARGET)
+        if not len(on_target):
+            weights = (1.0,) * (1 + verifiers)
+            return Decision(weights=weights), Gate(weights=weights)
+
+        def best_for_each(among: np.ndarray, merit: np.ndarray) -> np.ndarray:
+            ranked = among[np.argsort(-merit[among], kind="stable")]
+            return ranked[np.unique(found.nearest[ranked], return_index=True)[1]]
+
+        best = best_for_each(on_target, peaks["logit"])
+        fitted = fit_weights(peaks[best], peaks[:0], peaks[found.clutter], max(30, 3 * len(best)))
+        merit, weights = scores_of(peaks)[:, :2] @ fitted[:2], tuple(fitted[: 1 + verifiers])
+        best = best_for_each(on_target, merit)
+
+        crowds, rivals, places = [], [], []
+        for own in (np.flatnonzero(scene == s) for s in np.unique(scene)):
+            shape = self._scenes.pyramids[scene[own[0]]].shape
+            frames = max(1, math.prod(shape) / (640 * 512))
+            scores = np.sort(peaks["score"][own])[::-1]
+            crowds.append(
+                scores[count] if (count := round(_MOST_PEAKS * frames)) < len(scores) else 0
+            )
+            queue = survivors(
+                peaks, own[np.argsort(-merit[own], kind="stable")], shape, len(own), _SPACING
+            )
+            clutter = queue[~np.isin(queue, on_target)][: round(_LEAST_CHIPS * frames)]
+            rivals += merit[clutter[-1:]].tolist()
+            ranks = np.flatnonzero(np.isin(queue, on_target))
+            ranks = np.sort(ranks[np.unique(found.nearest[queue[ranks]], return_index=True)[1]])
+            places += ((ranks - (1 + _CHIPS_A_FIND) * np.arange(len(ranks))) / frames).tolist()
+
+        def floor(values: np.ndarray) -> float:
+            """Under the weakest targets, and further where they are few."""
+            low, middle = np.percentile(values, [2, 50])
+            return float(low - (middle - low + 0.2 * abs(middle)) * 2 / math.sqrt(len(values)))
+
+        min_score = max(floor(peaks["score"][best]), float(np.median(crowds)), 0)
+        counts = np.arange(_MOST_CHIPS)
+        worth = (np.array(places)[:, None] <= counts).sum(axis=0) / len(best) - _CHIP_PRICE * counts
+        first = np.clip(
+            worth.argmax() + 2 * _MOST_CHIPS / math.sqrt(len(best)), _LEAST_CHIPS, _MOST_CHIPS
+        )
+        decision = Decision(
+            weights=weights,
+            bias=fitted[2],
+            min_score=min_score,
+            score_per_logit=0.01,
+            overlap=_OVERLAP,
+        )
+        gate = Gate(
+            weights=weights,
+            floor=min(floor(merit[best]), float(np.median(rivals or [np.inf]))),
+            spacing=_SPACING,
+            first=int(first),
+            per_find=_CHIPS_A_FIND,
+        )
+        return decision, gate
+
+    def _trained(self, groups: dict[int | None, Group]) -> Trained:
+        group, scenes, chips = groups[None], self._scenes, self._collection.chips
+        counts = {name: sum(chip.box.label == name for chip in chips) for name in scenes.labels}
+        sizes = [scenes.sizes.unit * scale for scale in group.scales]
+        shade = f"{'colour' if scenes.colour else 'grey'}; cell {group.features.cell} px"
+        kinds = {"correntropy": "correntropy MACE", "network": "a network"}
+        report: dict[str, Any] = {"labels": counts, "confusers": len(chips) - sum(counts.values())}
+        report["facts"] = [
+            [
+                "Features",
+                f"{group.features.channels} coarse channels, {shade}",
+            ],
+            ["Filters", f"{len(group.partitions)} MACH of {WINDOW}×{WINDOW} cells, not normalised"],
+            ["Verifier", ", then ".join(kinds[v.kind] for v in group.verifiers) or "none"],
+            ["Examples", str(self._fitter.symmetry)],
+            ["Sizes", f"{sizes[0]:.0f} to {sizes[-1]:.0f} px in {len(sizes)} steps"],
+            ["Pinned", ", ".join(sorted(self._options.pins)) or "nothing"],
+        ]
+        held_out = {fold: each for fold, each in groups.items() if fold is not None}
+        return Trained(group, 0.0, report, held_out)
