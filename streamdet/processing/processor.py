@@ -43,12 +43,11 @@ class FrameProcessor:
     def __init__(self, settings: SearchSettings, detectors: Detectors | None = None) -> None:
         self.settings = settings
         detectors = detectors_for([settings], detectors or {})
-        floor = settings.min_confidence
         self._searches = [
             (
                 name,
                 detectors[content_hash, settings.exhaustive],
-                floor.get(name) if isinstance(floor, Mapping) else floor,
+                settings.floor(name),
             )
             for name, content_hash in settings.hashes.items()
         ]

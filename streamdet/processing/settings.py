@@ -31,6 +31,11 @@ class SearchSettings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "hashes", {n: b.content_hash for n, b in self.banks.items()})
 
+    def floor(self, bank: str) -> float | None:
+        """What replaces the threshold of the bank of that name, if anything does."""
+        floor = self.min_confidence
+        return floor.get(bank) if isinstance(floor, Mapping) else floor
+
     def pixels(self, frame: Frame) -> np.ndarray:
         """The whole frame as (rows, cols), or as (rows, cols, 3) in BGR order."""
         pixels = frame.payload

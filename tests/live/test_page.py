@@ -3,75 +3,20 @@
 import json
 import weakref
 from base64 import b64decode
-from email.message import Message
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
-from streamdet.daemon.http import Request
-from streamdet.daemon.live import page, recent, watch
-from streamdet.daemon.live.pictures import FRAME_SIDE, chip, jpeg
-from streamdet.daemon.metrics import Status
-from streamdet.daemon.streams import Stream, Topic, Totals
-from streamdet.processing.settings import SearchSettings
-from streamdet.results import Detection
+from streamdet.daemon.live import page, pictures, recent, shelf, watch
+from streamdet.daemon.live.pictures import FRAME_SIDE, jpeg
 from streamdet.wire.frames import Frame
-from streamdet.wire.results import build_result
+from tests.live.rig import found
 from tests.scenes import scene
-
-
-class Rig:
-    """A LivePage with stand-ins for the daemon around it, and for the `time` module."""
-
-    def __init__(self):
-        self.now_s, self.cpu_s = 1000.0, 0.0
-        self.input = SimpleNamespace(name="in", streams={}, totals=Totals())
-        self.input.setup = SimpleNamespace(settings=SearchSettings({}))
-        self.input.unnamed = Stream(self.input, "", Topic())
-        self.publisher = SimpleNamespace(run_id="run", watchers=())
-        receiver = SimpleNamespace(inputs={"in": self.input})
-        self.page = page.LivePage(Status(), receiver, self.publisher)
-        self.routes = self.page.routes(None)
-
-    def monotonic(self):
-        return self.now_s
-
-    time = monotonic
-
-    def thread_time(self):
-        return self.cpu_s
-
-    def publish(self, pixels, detections=(), source="cam"):
-        self.input.streams.setdefault(source, Stream(self.input, source, Topic()))
-        result = build_result(detections, source=source, seq=0, banks={}, input="in")
-        for watcher in self.publisher.watchers:
-            watcher(result, Frame(source, 0, pixels), self.input.setup.settings)
-
-    def state(self):
-        self.now_s += 0.5
-        return json.loads(self.routes["/live/state"](Request("", {}, Message())).body)
-
-    def frame(self, source="cam", after=0):
-        query = {"input": "in", "source": source, "after": str(after)}
-        return self.routes["/live/frame"](Request("", query, Message()))
-
-
-@pytest.fixture
-def rig(monkeypatch):
-    rig = Rig()
-    monkeypatch.setattr(page, "time", rig)
-    monkeypatch.setattr(watch, "time", rig)
-    return rig
 
 
 def decoded(data):
     return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-
-
-def found(x, y=30, **more):
-    return Detection("alpha", x, y, 20, 10, 0.9, 0.9, **more)
 
 
 def test_nothing_runs_and_nothing_is_held_while_nobody_watches(rig):
@@ -87,8 +32,39 @@ def test_nothing_runs_and_nothing_is_held_while_nobody_watches(rig):
     rig.now_s += watch.IDLE_S + 1
     rig.page.tend()
     assert rig.publisher.watchers == ()
+    rig.now_s += shelf.HOLD_S + 1
+    rig.page.tend()
     assert held() is None
-    assert rig.state()["recent"] == []
+    (entry,) = rig.state()["recent"]
+    assert rig.get("/live/kept/frame", run="run", frame=entry["frame"]).status == 404
+
+
+def test_kept_frames_are_bounded_and_belong_to_one_run(rig, monkeypatch):
+    monkeypatch.setattr(shelf, "MAX_BYTES", 3 * Frame("cam", 0, scene()).nbytes)
+    rig.state()
+    for track in range(1, 6):
+        rig.publish(scene(), [found(40, track=track)])
+        numbers = [entry["frame"] for entry in rig.state()["recent"]]
+    replies = [rig.get("/live/kept/download", run="run", frame=number) for number in numbers]
+    assert sorted(reply.status for reply in replies) == [200, 200, 200, 404, 404]
+    assert replies[0].status == 200
+    for query in ({"run": "other", "index": 0}, {"run": "run", "index": 1}, {"run": "run"}):
+        assert rig.get("/live/kept/close-up", frame=numbers[0], **query).status == 404
+
+
+def test_an_object_that_leaves_and_comes_back_is_listed_again(rig):
+    rig.state()
+    for detections in ([found(40)], [], [found(40)], *[[]] * 8, [found(40)]):
+        rig.publish(scene(), detections)
+        entries = rig.state()["recent"]
+    assert len(entries) == 2
+
+
+def test_frames_in_hand_with_no_result_are_a_stall(rig):
+    rig.publish(scene())
+    rig.input.streams["cam"].started.append("a frame that the output has no room for")
+    rig.wait(5)
+    assert rig.state()["streams"][0]["condition"] == "stalled"
 
 
 def test_a_frame_comes_once_with_its_own_boxes(rig):
@@ -96,7 +72,7 @@ def test_a_frame_comes_once_with_its_own_boxes(rig):
     rig.publish(scene(), [found(x) for x in range(300)])
     line, picture = rig.frame().body.split(b"\n", 1)
     header = json.loads(line)
-    assert [box["x"] for box in header["boxes"]] == list(range(page.MAX_BOXES))
+    assert [box["x"] for box in header["boxes"]] == list(range(pictures.MAX_BOXES))
     assert (header["found"], header["shape"]) == (300, [120, 160])
     assert np.abs(decoded(picture) - scene().astype(float)).mean() < 8
     assert rig.frame(after=header["number"]).status == rig.frame("unknown").status == 204
@@ -107,7 +83,7 @@ def test_drawing_keeps_to_its_share_of_a_core_however_often_it_is_asked(rig, mon
         rig.cpu_s += 0.03
         return b"picture"
 
-    monkeypatch.setattr(page, "jpeg", costly)
+    monkeypatch.setattr(pictures, "jpeg", costly)
     rig.state()
     pixels = scene()
     for step in range(3000):
@@ -134,13 +110,15 @@ def test_a_detection_between_two_looks_gets_its_chip(rig):
     rig.publish(np.zeros_like(lit))
     (entry,) = rig.state()["recent"]
     picture = decoded(b64decode(entry["chip"]))
-    assert picture[len(picture) // 2, len(picture) // 2] > 240 > 15 > picture[0, 0]
+    assert picture[64, 64].min() > 240 > 15 > picture[0, 0].max()
+    assert picture[64, 22:26].max() > 100  # its box
 
 
 def test_an_object_that_stays_keeps_one_entry_and_the_list_is_bounded(rig):
     rig.state()
     for step in range(5):
-        rig.publish(scene(), [found(20 + step), found(30 + step), found(30 * step, 90, track=7)])
+        places = (20 + step, 30, None), (30 + step, 30, None), (30 * step, 90, 7)
+        rig.publish(scene(), [found(x, y, 0.9 + step / 100, track=t) for x, y, t in places])
         entries = rig.state()["recent"]
     assert sorted(entry["x"] for entry in entries) == [24, 34, 120]
     rig.publish(scene(), [found(100, track=1)], source="quiet")
@@ -163,8 +141,3 @@ def test_any_size_of_frame_gives_a_picture_of_bounded_size(shape):
     picture = decoded(jpeg(np.zeros(shape, np.uint8), None))
     assert min(max(shape[:2]), FRAME_SIDE / 2) <= max(picture.shape[:2]) <= FRAME_SIDE
     assert picture.ndim == len(shape)
-
-
-@pytest.mark.parametrize("x", [-100, 0, 159, 400])
-def test_a_chip_past_the_border_is_never_empty(x):
-    assert chip(scene(), {"x": x, "y": x, "width": 20, "height": 10, "angle": 45}).size

@@ -1,1 +1,1 @@
-"""The live page: `watch` keeps what passes, `pictures` and `recent` draw it, `page` serves it."""
+"""The live page: `watch` and `pulse` note what passes, `recent` lists it, `page` serves it."""

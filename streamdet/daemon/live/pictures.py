@@ -1,16 +1,45 @@
-"""Frames and chips as JPEG files for a browser."""
+"""A snapshot as files for a browser: its frame, a close-up, or an archive with its labels."""
 
+import io
 import math
-from typing import Any
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
 
 import cv2
 import numpy as np
+from pydantic_core import to_json
 
+from streamdet.daemon.snapshot import Snapshot
+from streamdet.drawing.close_ups import CloseUp
+from streamdet.drawing.colours import Colour
+from streamdet.drawing.outlines import Outline, draw_outlines
 from streamdet.drawing.pictures import to_display
+from streamdet.labels.writing import LabelledPicture, label_format
+from streamdet.media.images import encode_image
+from streamdet.results import Detection
 
-FRAME_SIDE = 1280
-CHIP_SIDE = 96
-_CHIP_MARGIN = 1.15
+FRAME_SIDE, LARGE_FRAME_SIDE = 1280, 2560
+CHIP_SIDE, CLOSE_UP_SIDE = 128, 640
+MAX_BOXES = 200
+_REACH = 1.6
+_BOX_KEYS = ("label", "x", "y", "width", "height", "angle", "confidence", "track", "coasting")
+
+
+def frame_reply(snapshot: Snapshot, side: int) -> bytes:
+    """A line of JSON and then a JPEG file, so that the boxes always belong to the picture."""
+    pixels, detections = snapshot.pixels(), snapshot.result["detections"]
+    header = {
+        "number": snapshot.number,
+        "seq": str(snapshot.result["seq"]),  # a JavaScript number cannot hold all 64 bits
+        "unix_s": snapshot.unix_s,
+        "shape": pixels.shape[:2],
+        "dtype": pixels.dtype.name,
+        "roi": snapshot.settings.roi,
+        "found": len(detections),
+        "boxes": [{key: found.get(key) for key in _BOX_KEYS} for found in detections[:MAX_BOXES]],
+    }
+    return b"\n".join([to_json(header), jpeg(pixels, snapshot.settings.invalid_value, side)])
 
 
 def jpeg(pixels: np.ndarray, invalid_value: float | None, side: int = FRAME_SIDE) -> bytes:
@@ -27,14 +56,26 @@ def jpeg(pixels: np.ndarray, invalid_value: float | None, side: int = FRAME_SIDE
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def chip(pixels: np.ndarray, found: dict[str, Any]) -> np.ndarray:
-    """The part of a frame around one of a result's detections; never empty."""
-    width, height = found["width"], found["height"]
-    side = math.hypot(width, height) if found["angle"] else _CHIP_MARGIN * max(width, height)
+def close_up(
+    pixels: np.ndarray,
+    found: Detection,
+    colours: Mapping[str, Colour],
+    invalid_value: float | None,
+    side: int,
+) -> bytes:
+    """A JPEG file of a detection and its box."""
+    view = CloseUp(pixels, found, side, _REACH, invalid_value)
+    colour = colours.get(found.label, (255, 255, 255))  # a reload may have taken its bank away
+    draw_outlines(view.picture, [Outline(view.corners(found), colour, 1 + side // 400)])
+    return jpeg(view.picture, None)
 
-    def span(centre: float, size: int) -> slice:
-        first = round(centre + 0.5 - side / 2)
-        start = min(max(first, 0), size - 1)
-        return slice(start, max(first + round(side), start + 1))
 
-    return pixels[span(found["y"], pixels.shape[0]), span(found["x"], pixels.shape[1])]
+def archive(snapshot: Snapshot, labels_name: str) -> bytes:
+    """A ZIP file of one folder: the frame at full depth, and its detections as `labels_name`."""
+    pixels, stem = snapshot.pixels(), snapshot.stem
+    suffix, image = encode_image(pixels)
+    picture = LabelledPicture(stem + suffix, pixels.shape[1], pixels.shape[0], snapshot.detections)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as folder:
+        folder.writestr(f"{stem}/{picture.name}", image)
+        folder.writestr(f"{stem}/{labels_name}", label_format(Path(labels_name)).encode([picture]))
+    return file.getvalue()

@@ -1,20 +1,19 @@
 // Asks the daemon for its state and its frames, for as long as the page can be seen.
 
-import { colourOf, duration, element, fromTemplate, named, plural, rounded, setChildren, setLabels, write } from "./text.js";
 import { Panel } from "./panel.js";
+import { readFrame } from "./picture.js";
+import { RecentList } from "./recent.js";
+import { ask, byId, colourOf, element, fully, plural, rounded, setChildren, setColours, write } from "./text.js";
 
 const STATE_MS = 500;
 const FRAME_MS = 100;
 const FRAMES_A_TURN = 4; // so that many sources cannot mean a flood of requests
-const TIMEOUT_MS = 5000;
 
-const byId = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-const ask = (path) => fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+const recent = new RecentList();
 
 let runId = null;
 let panels = new Map();
-let entries = new Map();
 let shownBanks = "";
 
 function showStatus(phase, text) {
@@ -25,7 +24,7 @@ function showStatus(phase, text) {
 async function refreshState() {
   let state;
   try {
-    const response = await ask("live/state");
+    const response = await ask("live/state", { hold: recent.heldFrames });
     if (response.status === 403) return showStatus("lost", "the token has changed: open the link in the daemon's log");
     state = await response.json();
   } catch {
@@ -34,21 +33,35 @@ async function refreshState() {
   }
   if (state.run_id !== runId) {
     // Counts, frame numbers and track ids all start again with the daemon.
-    [runId, panels, entries] = [state.run_id, new Map(), new Map()];
+    [runId, panels] = [state.run_id, new Map()];
   }
-  showStatus(state.phase, state.phase === "ready" ? "live" : state.phase);
+  if (document.hidden) return;
+  showStatus(...(state.phase === "ready" ? verdict(state.streams) : [state.phase, state.phase]));
+  setColours(state.colours);
   byId("reload-failed").hidden = !state.reload_failed;
   showBanks(state.banks);
   showStreams(state);
-  showRecent(state);
+  recent.update(state);
 }
 
-function showStreams({ streams, clock_s }) {
+/** Green only while every source gives results. */
+function verdict(streams) {
+  // Bad messages with no name are no source, unless their input has no other.
+  const named = new Set(streams.filter((stream) => stream.source).map((stream) => stream.input));
+  const sources = streams.filter((stream) => stream.source || !named.has(stream.input));
+  const live = sources.filter((stream) => stream.condition === "live").length;
+  if (live === sources.length) return ["live", "live"];
+  if (live) return ["partly", `${live} of ${sources.length} sources live`];
+  if (sources.every((stream) => stream.condition === "waiting")) return ["waiting", "waiting for frames"];
+  return ["down", "no source is live"];
+}
+
+function showStreams({ streams, clock_s, unix_s }) {
   panels = new Map(
     streams.map((stream) => {
       const key = JSON.stringify([stream.input, stream.source]);
       const panel = panels.get(key) ?? new Panel(stream.input, stream.source);
-      panel.showFigures(stream, clock_s);
+      panel.showFigures(stream, clock_s, unix_s);
       return [key, panel];
     }),
   );
@@ -58,54 +71,34 @@ function showStreams({ streams, clock_s }) {
   write(byId("summary"), `${plural(all.filter((panel) => panel.source).length, "source")} · ${rounded(rate)} frames/s`);
 }
 
-function showRecent({ recent, unix_s, streams }) {
-  entries = new Map(
-    recent.map((found) => {
-      const node = entries.get(found.id) ?? fromTemplate("entry");
-      const age = unix_s - found.unix_s;
-      node.style.setProperty("--colour", colourOf(found.label));
-      node.title = `${named(found)} at (${found.x.toFixed(0)}, ${found.y.toFixed(0)}) in ${found.source}, on ${found.input}`;
-      node.querySelector("img").src = `data:image/jpeg;base64,${found.chip}`;
-      write(node.querySelector("b"), named(found));
-      write(node.querySelector(".detail"), `${found.confidence.toFixed(2)} · ${age < 2 ? "now" : duration(age)}`);
-      write(node.querySelector(".where"), streams.length > 1 ? found.source : "");
-      return [found.id, node];
-    }),
-  );
-  setChildren(byId("recent"), [...entries.values()]);
-}
-
 function showBanks(banks) {
   if (shownBanks === JSON.stringify(banks)) return;
   shownBanks = JSON.stringify(banks);
-  setLabels(banks.flatMap((bank) => bank.labels));
   const items = banks.map((bank) => {
     const item = element("li");
     const labels = element("div", "labels");
     for (const label of bank.labels) {
       labels.appendChild(element("span", "", label)).style.setProperty("--colour", colourOf(label));
     }
-    const facts = `threshold ${bank.threshold.toFixed(2)} · on ${bank.inputs.join(", ")}`;
-    item.append(element("b", "", bank.name), " ", element("code", "", bank.hash), labels, element("p", "", facts));
+    const uses = bank.uses.map(({ input, threshold, min_confidence }) => {
+      const rule = min_confidence === null ? `the bank's threshold, ${fully(threshold)}` : `min_confidence ${min_confidence}`;
+      return element("p", "", `on ${input}: ${rule}`);
+    });
+    item.append(element("b", "", bank.name), " ", element("code", "", bank.hash), labels, ...uses);
     return item;
   });
   byId("banks").replaceChildren(...items);
 }
 
 async function refreshFrames() {
-  if (document.body.dataset.phase === "lost") return;
+  if (document.body.dataset.phase === "lost" || recent.examining) return;
   const due = [...panels.values()].filter((panel) => panel.source && panel.onScreen);
   for (const panel of due.sort((a, b) => a.askedAt - b.askedAt).slice(0, FRAMES_A_TURN)) {
-    const query = new URLSearchParams({ input: panel.input, source: panel.source, after: panel.number });
-    const response = await ask(`live/frame?${query}`);
+    const { input, source, number, enlarged } = panel;
+    const response = await ask("live/frame", { input, source, after: number, large: enlarged ? 1 : "" });
     if (response.status === 429) return; // it stays first in line
     panel.askedAt = performance.now();
-    if (response.status !== 200) continue;
-    const bytes = new Uint8Array(await response.arrayBuffer());
-    const end = bytes.indexOf(10);
-    const bitmap = await createImageBitmap(new Blob([bytes.subarray(end + 1)], { type: "image/jpeg" }));
-    panel.showFrame(JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))), bitmap);
-    bitmap.close();
+    if (response.status === 200 && enlarged === panel.enlarged) panel.showFrame(...(await readFrame(response)));
   }
 }
 
@@ -116,6 +109,10 @@ async function repeat(job, periodMs) {
     await next;
   }
 }
+
+// Nothing is asked for while the page is hidden, so on coming back it is out of date.
+document.addEventListener("visibilitychange", () => document.hidden && showStatus("paused", "catching up"));
+document.addEventListener("keydown", ({ key }) => key === "Escape" && panels.forEach((panel) => panel.enlarge(false)));
 
 // The cookie has the token now, so keep it out of the address bar, bookmarks and screenshots.
 history.replaceState(null, "", location.pathname);
