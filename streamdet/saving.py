@@ -26,6 +26,7 @@ BANK = Kind("a bank", rb"PK\x03\x04.{26}manifest\.npy")
 PICTURE = Kind("a PNG picture", rb"\x89PNG")
 RECORDING = Kind("a recording", rb"\x89SDREC")
 REPORT = Kind("a report", rb"(?i)\s*<!doctype html")
+WISDOM = Kind("FFTW wisdom", rb"\(fftw-")
 
 
 class OutputGuard:

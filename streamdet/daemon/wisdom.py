@@ -6,7 +6,7 @@ from pathlib import Path
 from streamdet.detection.plans import export_wisdom, import_wisdom
 from streamdet.errors import InputError
 from streamdet.logs import log
-from streamdet.saving import write_atomically
+from streamdet.saving import WISDOM, check_output, write_atomically
 
 
 def load_wisdom(path: Path) -> None:
@@ -16,6 +16,7 @@ def load_wisdom(path: Path) -> None:
 
 def save_wisdom(path: Path) -> None:
     try:
+        check_output(path, WISDOM)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, export_wisdom())
     except (OSError, InputError) as error:
