@@ -146,6 +146,12 @@ groups:
         annotations:
           summary: A consumer of {{ $labels.instance }} missed results ({{ $labels.reason }}).
 
+      - alert: StreamdetEvidenceLost
+        expr: rate(streamdet_evidence_frames_total{outcome=~"disk_full|too_large|error"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Evidence of {{ $labels.input }} is not being kept ({{ $labels.outcome }}).
+
       - alert: StreamdetPeersRefused
         expr: |
           rate(streamdet_input_handshake_failures_total[5m]) > 0

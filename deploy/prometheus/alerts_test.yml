@@ -177,6 +177,8 @@ tests:
       - {series: 'streamdet_output_handshake_failures_total{instance="a"}', values: 0+1x60}
       - {series: 'streamdet_input_handshake_failures_total{instance="a", input="yard"}', values: 0+1x60}
       - {series: 'streamdet_results_lost_total{instance="a", reason="link_lost"}', values: 0x30 7x29}
+      - {series: 'streamdet_evidence_frames_total{instance="a", input="yard", outcome="disk_full"}', values: 0+1x60}
+      - {series: 'streamdet_evidence_frames_total{instance="a", input="yard", outcome="busy"}', values: 0+1x60}
       - {series: 'streamdet_results_lost_total{instance="b", reason="link_lost"}', values: 7x60}
       - {series: 'streamdet_output_peers{instance="b"}', values: 1x56 0x3}
       - {series: 'streamdet_frames_in_flight{instance="b"}', values: 4x60}
@@ -198,6 +200,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, reason: link_lost}
             exp_annotations: {summary: A consumer of a missed results (link_lost).}
+      - alertname: StreamdetEvidenceLost
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, input: yard, outcome: disk_full}
+            exp_annotations: {summary: Evidence of yard is not being kept (disk_full).}
       - alertname: StreamdetPeersRefused
         eval_time: 15m
         exp_alerts:

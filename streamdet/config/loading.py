@@ -1,5 +1,6 @@
 """Reading a config, and saying everything that is wrong with it at once."""
 
+import os
 import resource
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -56,7 +57,7 @@ def parse_config(table: dict[str, Any], folder: Path = Path(), origin: str = "co
     except ValidationError as error:
         problems = [*map(_explain, error.errors()), *problems]
     else:
-        problems += _misfits(config)
+        problems += [*_misfits(config), *_shared_folders(config)]
     if problems:
         lines = "".join(f"\n  {key}: {text}" for key, text in problems)
         raise InputError(f"{origin}: {len(problems)} error{'s' * (len(problems) > 1)}{lines}")
@@ -229,3 +230,12 @@ def _input_misfits(entry: InputConfig) -> Iterator[Problem]:
         yield "roi", f"lies outside frames of {size[1]}×{size[0]} pixels"
     if entry.format not in ("streamdet", "imagezmq") and set(entry.sources) - {entry.name}:
         yield "sources", f"in this format the only source is the input's name, {entry.name!r}"
+
+
+def _shared_folders(config: Config) -> Iterator[Problem]:
+    owners: dict[str, str] = {}
+    for index, entry in enumerate(config.inputs):
+        if entry.evidence:
+            owner = owners.setdefault(os.path.realpath(entry.evidence.folder), entry.name)
+            if owner != entry.name:
+                yield f"inputs[{index}].evidence.folder", f"is that of {owner!r}; give each its own"

@@ -65,6 +65,12 @@ def _read_mask(path: Path) -> np.ndarray:
     return watched
 
 
+def _check_folder(path: Path) -> Path:
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise ValueError(f"{path} is a file; name a folder")
+    return path
+
+
 def _check_address(address: str) -> str:
     found = re.fullmatch(f"tcp://{_HOST_AND_PORT}|ipc://.+", address)
     if not found or ((found[2] or "").isdigit() and int(found[2]) > 65535):
@@ -151,6 +157,12 @@ class TrackingConfig(Section):
         return TrackSettings(self.confirm_hits, self.confirm_frames, self.coast_frames)
 
 
+class EvidenceConfig(Section):
+    folder: Annotated[Path, _file(_check_folder)]
+    max_bytes: Count = 2**30
+    close_calls_from: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
 class SocketConfig(Section):
     bind: Annotated[list[Address], OneOrMore] = []
     connect: Annotated[list[RemoteAddress], OneOrMore] = []
@@ -176,6 +188,7 @@ class InputConfig(SocketConfig):
     mask: Annotated[np.ndarray | None, _file(_read_mask)] = None
     colour: Literal["bgr", "rgb"] = "bgr"
     invalid_value: float | None = None
+    evidence: EvidenceConfig | None = None
     tracking: Annotated[
         TrackingConfig | None,
         BeforeValidator(lambda value: ({} if value else None) if type(value) is bool else value),

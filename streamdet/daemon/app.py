@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 from streamdet import heap, logs
 from streamdet.config.loading import needing_restart, search_settings, sharing_banks
 from streamdet.config.schema import Config
+from streamdet.daemon.evidence.keeper import EvidenceKeeper, Plan
 from streamdet.daemon.gatekeeper import Gatekeeper
 from streamdet.daemon.http import HttpServer, Request, Response
 from streamdet.daemon.links import allowed_keys, output_spec
@@ -52,7 +53,11 @@ class Daemon:
         self.publisher = Publisher(self.queue, self.pool.stages)
         self._gate = Gatekeeper()
         self.receiver = Receiver(self._gate, self.queue)
-        self.metrics = Metrics(self.status, self.receiver, self.queue, self.pool, self.publisher)
+        self.evidence = EvidenceKeeper()
+        self.publisher.watchers += (self.evidence.see,)
+        self.metrics = Metrics(
+            self.status, self.receiver, self.queue, self.pool, self.publisher, self.evidence
+        )
         self.http = HttpServer(
             self.config.http.listen,
             {"/metrics": self.metrics.serve, "/healthz": self._healthz, "/readyz": self._readyz},
@@ -78,7 +83,8 @@ class Daemon:
         # A scrape or a reload runs plain Python, and by default would hold up a frame for 5 ms
         # each time that it needs the interpreter back.
         sys.setswitchinterval(0.0005)
-        threads = (self.http.thread, self.receiver.thread, self.publisher.thread, self._planner)
+        parts = (self.http, self.receiver, self.publisher, self.evidence)
+        threads = (*(part.thread for part in parts), self._planner)
         for thread in threads:
             thread.start()
         while (number := _next_signal(signals)) in (None, signal.SIGHUP):
@@ -139,12 +145,13 @@ class Daemon:
         config = self.config
         load_wisdom(config.wisdom)
         with heap.loading():
-            setups = self._prepare(config)
+            setups, evidence = self._prepare(config)
         self.pool.start(self.queue, self.publisher)
         gc.collect()
         gc.freeze()  # or each full collection walks every library object while frames wait
         output = OutputLink(output_spec(config.output), allowed_keys(config.output), self._gate)
         self.publisher.format, self.publisher.link = config.output.format, output
+        self.evidence.apply(evidence)
         self.receiver.apply(setups)
         inputs: dict[str, list[str]] = {name: [] for name in setups}
         for link, input in self.receiver.links.values():
@@ -164,15 +171,16 @@ class Daemon:
         )
         self._systemd.ready("running")
 
-    def _prepare(self, config: Config) -> dict[str, Setup]:
+    def _prepare(self, config: Config) -> tuple[dict[str, Setup], dict[str, Plan]]:
         """Do everything slow that a config needs, without touching what is running."""
         settings = {entry.name: search_settings(config, entry.name) for entry in config.inputs}
         prepared = self.pool.prepare(settings)
+        evidence = self.evidence.prepare(config.inputs, settings)
         save_wisdom(config.wisdom)
         # It imports a library on first use, which would hold up the frames behind that one.
         if any(entry.tracking for entry in config.inputs):
             Tracker()
-        return {
+        setups = {
             entry.name: Setup(
                 entry,
                 config.limits,
@@ -182,6 +190,7 @@ class Daemon:
             )
             for entry in config.inputs
         }
+        return setups, evidence
 
     def _reload(self) -> None:
         self._systemd.reloading()
@@ -190,7 +199,8 @@ class Daemon:
                 config = sharing_banks(self.config, self._load())
                 if keys := needing_restart(self.config, config):
                     raise InputError(f"a change to {', '.join(keys)} needs a restart")
-                self.receiver.apply(self._prepare(config))
+                setups, evidence = self._prepare(config)
+                self.receiver.apply(setups)
         except Exception as error:
             bug = not isinstance(error, InputError)
             log.error("reload failed, so the old config stays: %s", error, exc_info=bug)
@@ -198,6 +208,7 @@ class Daemon:
             self.status.failed_reloads += 1
         else:
             self.publisher.configure(config.output.format, allowed_keys(config.output))
+            self.evidence.apply(evidence)
             self.config = config
             logs.configure(config.log.format, config.log.level)
             log.info("reloaded: inputs %s", ", ".join(repr(e.name) for e in config.inputs))
@@ -224,6 +235,7 @@ class Daemon:
         linger_s = min(left_s, 1) if self.config.output.socket == "pub" else left_s
         held, in_transit = self.publisher.close(max(linger_s, 0.2))
         self.pool.stop(0.2)
+        self.evidence.stop(min(max(deadline - time.monotonic(), 0.2), 2))
         self._log_stop(held, in_transit)
         self.http.stop()
         # Ending the context is what sends the last results. It waits for every socket to close,

@@ -20,6 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from streamdet.daemon.evidence.keeper import EvidenceKeeper, Tally
 from streamdet.daemon.http import Request, Response
 from streamdet.daemon.links import Link
 from streamdet.daemon.output import LOSS_REASONS
@@ -74,9 +75,10 @@ class Metrics(Collector):
         queue: FrameQueue,
         pool: WorkerPool,
         publisher: Publisher,
+        evidence: EvidenceKeeper,
     ) -> None:
         self._status, self._receiver, self._queue = status, receiver, queue
-        self._pool, self._publisher = pool, publisher
+        self._pool, self._publisher, self._evidence = pool, publisher, evidence
         self._build = version("streamdet"), platform.python_version(), zmq.zmq_version()
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -91,6 +93,7 @@ class Metrics(Collector):
         yield from _frame_metrics(inputs)
         yield from _source_metrics(inputs)
         yield from self._input_metrics(inputs)
+        yield from _evidence_metrics(inputs, self._evidence.tallies)
         yield from self._daemon_metrics()
 
     def _input_metrics(self, inputs: list[Input]) -> Iterator[Metric]:
@@ -193,3 +196,13 @@ def _source_metrics(inputs: list[Input]) -> Iterator[Metric]:
     text = "When the last valid frame came; 0 if none has."
     yield _gauge("last_frame_timestamp_seconds", text, "input source", seen)
     yield _gauge("source_expected", "1 if the config names the source.", "input source", expected)
+
+
+def _evidence_metrics(inputs: list[Input], tallies: Mapping[str, Tally]) -> Iterator[Metric]:
+    own = {input.name: tallies.get(input.name) or Tally() for input in inputs}
+    rows: Rows = [((name, o), n) for name, tally in own.items() for o, n in tally.outcomes.items()]
+    yield _counter("evidence_frames", "What became of each processed frame.", "input outcome", rows)
+    rows = [([name], tally.evicted) for name, tally in own.items()]
+    yield _counter("evidence_evicted", "Pictures deleted to stay within max_bytes.", "input", rows)
+    rows = [([name], tally.bytes) for name, tally in own.items()]
+    yield _gauge("evidence_bytes", "The size of the evidence folder.", "input", rows)

@@ -26,6 +26,7 @@ class LabelledPicture:
     height: int
     detections: Sequence[Detection]
     frame: int | None = None  # its place in a video or a stack, if the format `has_frames`
+    close_calls: Sequence[Detection] = ()  # written as regions to ignore
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ def csv_labels(pictures: Iterable[LabelledPicture]) -> bytes:
     for picture in pictures:
         # No name may pass for a formula or a comment.
         name = picture.name if re.match(r"[\w./]", picture.name) else f"./{picture.name}"
-        rows = [_row(detection) for detection in _in_view(picture)]
+        rows = [_row(*entry) for entry in _in_view(picture)]
         writer.writerows({"image": name, "frame": picture.frame, **row} for row in rows or [{}])
     content = text.getvalue()
     return content.encode("ascii" if content.isascii() else "utf-8-sig")  # Excel needs the mark
@@ -57,14 +58,14 @@ def csv_labels(pictures: Iterable[LabelledPicture]) -> bytes:
 
 def coco_labels(pictures: Iterable[LabelledPicture]) -> bytes:
     images, annotations = [], []
-    found: list[tuple[int, Detection]] = []
+    found: list[tuple[int, Detection, bool]] = []
     for number, p in enumerate(pictures, 1):
         images.append({"id": number, "file_name": p.name, "width": p.width, "height": p.height})
-        found += [(number, detection) for detection in _in_view(p)]
-    ids = {label: i for i, label in enumerate(sorted({d.label for _, d in found}), 1)}
-    for number, (image_id, detection) in enumerate(found, 1):
+        found += [(number, *entry) for entry in _in_view(p)]
+    ids = {label: i for i, label in enumerate(sorted({d.label for _, d, _ in found}), 1)}
+    for number, (image_id, detection, ignore) in enumerate(found, 1):
         keys = {"id": number, "image_id": image_id, "category_id": ids[detection.label]}
-        annotations.append(keys | _annotation(detection))
+        annotations.append(keys | _annotation(detection, ignore))
     document = {
         "info": {"description": _DESCRIPTION},
         "licenses": [],
@@ -86,11 +87,12 @@ def label_format(path: Path) -> LabelFormat:
     return found
 
 
-def _in_view(picture: LabelledPicture) -> list[Detection]:
-    """A box that misses the picture altogether would be refused on reading."""
+def _in_view(picture: LabelledPicture) -> list[tuple[Detection, bool]]:
+    """Each box, and whether to ignore it. One that misses the picture would be refused."""
     return [
-        d
-        for d in picture.detections
+        (d, ignore)
+        for own, ignore in ((picture.detections, False), (picture.close_calls, True))
+        for d in own
         if abs(d.x - (picture.width - 1) / 2) < (picture.width + d.width) / 2 - 0.01
         and abs(d.y - (picture.height - 1) / 2) < (picture.height + d.height) / 2 - 0.01
     ]
@@ -101,23 +103,24 @@ def _box(d: Detection) -> list[float]:
     return [round(value, 2) for value in (left, top, d.width, d.height)]
 
 
-def _row(d: Detection) -> dict[str, Any]:
+def _row(d: Detection, ignore: bool) -> dict[str, Any]:
     return {
         "label": f"'{d.label}" if FORMULA.match(d.label.lstrip()) else d.label,
         **dict(zip(("left", "top", "width", "height"), _box(d), strict=True)),
         "angle": None if d.angle is None else round(d.angle, 2),
         "aspect": None if d.aspect is None else round(d.aspect, 2),
         "confidence": f"{d.confidence:.6f}",
+        "ignore": 1 if ignore else None,
     }
 
 
-def _annotation(d: Detection) -> dict[str, Any]:
+def _annotation(d: Detection, ignore: bool) -> dict[str, Any]:
     attributes = {} if d.angle is None else {"rotation": round(-d.angle % 360, 2)}  # as CVAT's
     attributes |= {} if d.aspect is None else {"aspect": round(d.aspect, 2)}
     return {
         "bbox": _box(d),
         "area": round(d.width * d.height, 2),
-        "iscrowd": 0,
+        "iscrowd": int(ignore),
         "segmentation": [],
         "score": d.confidence,
         "attributes": attributes,

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from streamdet.config.loading import parse_config
+from streamdet.labels import read_examples
 from tests.daemon.harness import DEADLINE_S, ROOT, free_port
 from tests.offline.commands import run
 
@@ -60,6 +61,9 @@ def test_its_commands_lead_to_detections(tmp_path):
     assert re.search(r'detections_total\{.*label="tank",source="camera"\} [1-9]', printed)
     assert '"job":"streamdet"' in printed
     assert (tmp_path / "report.html").exists()
+    joined = {Path(example.name).parent.name for example in read_examples(tmp_path / "all.csv")}
+    assert joined == {"train", "batch1"}
+    assert printed.count("24 of 24 targets found") == 2
     (sample,) = blocks("csv")
     assert set(sample.split()) <= set((tmp_path / "train" / "labels.csv").read_text().split())
 

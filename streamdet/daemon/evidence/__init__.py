@@ -1,0 +1,1 @@
+"""Frames kept for training: `backlog` holds them, `keeper` judges them, `folder` stores them."""

@@ -1,0 +1,1 @@
+from tests.daemon.conftest import start_daemon  # noqa: F401
