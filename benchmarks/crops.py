@@ -57,7 +57,7 @@ def pictures(rng: np.random.Generator, colour: bool = False) -> list[np.ndarray]
 
 
 def crops(seed: int, count: int, least: int, most: int, colour: bool = False) -> Iterator[Crop]:
-    """Textured ones: with edges that run more than one way, well above the noise."""
+    """Textured ones: each half has edges that run more than one way, well above the noise."""
     rng = np.random.default_rng(seed)
     sources = pictures(rng, colour)
     while count:
@@ -68,8 +68,10 @@ def crops(seed: int, count: int, least: int, most: int, colour: bool = False) ->
         top, left = rng.integers(np.subtract(picture.shape[:2], (height, width)) + 1).tolist()
         crop = Crop(picture, left, top, width, height)
         grey = np.atleast_3d(crop.pixels).mean(axis=2)
-        slopes = np.reshape(np.gradient(ndimage.gaussian_filter(grey, 1)), (2, -1))
-        if grey.std() > 10 and np.linalg.eigvalsh(slopes @ slopes.T / grey.size)[0] > 1.5**2:
+        slopes = np.array(np.gradient(ndimage.gaussian_filter(grey, 1)))
+        halves = [h.reshape(2, -1) for axis in (1, 2) for h in np.array_split(slopes, 2, axis)]
+        weakest = min(np.linalg.eigvalsh(h @ h.T / h.shape[1])[0] for h in halves)
+        if grey.std() > 10 and weakest > 1:
             count -= 1
             yield crop
 

@@ -7,11 +7,11 @@ filter, and reads a rough pose from each peak.
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from streamdet.bank import Group
-from streamdet.detection.correlator import Correlator
-from streamdet.detection.poses import TurnedFilters, turn_filters
+from streamdet.detection.paired import PairedCorrelator
 from streamdet.features.pyramid import Planes
 from streamdet.kernels.jit import kernel
 from streamdet.kernels.loops import vertex
@@ -20,26 +20,47 @@ from streamdet.peaks import PEAK, Wanted
 
 
 class Survey(NamedTuple):
-    padded: np.ndarray  # (channels, rows, cols)
+    planes: np.ndarray  # (channels, rows, cols)
     scores: np.ndarray  # (down, across)
     peaks: np.ndarray  # best first, as indices into the flat `scores`
+
+
+def turned_filters(group: Group) -> np.ndarray:
+    """Filter a · partitions + p is partition p at angle a. Its vectors' lengths sum to 1."""
+    height, width = group.masks.shape[1:]
+    turns = np.radians(group.angles)
+    cos, sin = np.abs(np.cos(turns)), np.abs(np.sin(turns))
+    # Growing by whole cells on both sides keeps the centre on the same grid. The corners' tips,
+    # where a filter is faint, may be cut off.
+    down = max(0, math.floor(((height * cos + width * sin).max() - height) / 2))
+    across = max(0, math.floor(((width * cos + height * sin).max() - width) / 2))
+    size, turned = (width + 2 * across, height + 2 * down), []
+    mixings = group.features.turning(-np.array(group.angles))
+    for a, angle in enumerate(group.angles):
+        pose = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+        pose[:, 2] += across, down
+        for h in group.filters:
+            moved = [cv2.warpAffine(plane, pose, size) for plane in h]
+            turned.append(moved if mixings is None else np.tensordot(mixings[a], moved, 1))
+    filters = np.array(turned, np.float32)
+    return filters / np.linalg.norm(filters, axis=1).sum(axis=(1, 2)).clip(1e-6).reshape(
+        -1, 1, 1, 1
+    )
 
 
 class DirectionCorrelation:
     """A score is about the mean cosine between the filter's directions and the frame's."""
 
-    def __init__(self, group: Group, turned: TurnedFilters | None = None) -> None:
-        self._group, turned = group, turned or turn_filters(group)
-        lengths = np.linalg.norm(turned.filters, axis=1).sum(axis=(1, 2)).clip(1e-6)
-        self._filters = turned.filters / lengths[:, None, None, None]
-        bounds = np.array([0, len(lengths)])
-        self.correlator = Correlator(self._filters, group.screening.rank, bounds)
-        window = turned.masks.shape[1:]
-        own = (min(turned.upright),) * 2 if group.turns else turned.upright
-        self._pad = [
-            max(1, round(side / 2 - group.search.inside * size))
+    def __init__(self, group: Group) -> None:
+        self._group, self._filters = group, turned_filters(group)
+        upright, window = group.masks.shape[1:], self._filters.shape[2:]
+        own = (min(upright),) * 2 if group.turns else upright
+        top, left = (
+            max(0, min(round(side / 2 - group.search.inside * size), side // 2))
             for side, size in zip(window, own, strict=True)
-        ]
+        )
+        self._pad = top, left
+        self._correlator = PairedCorrelator(self._filters, group.screening.rank, self._pad)
         self._angles = np.array(group.angles)
         gap = 360 - np.ptp(self._angles)
         self._circle = bool(gap < 1.5 * np.diff(self._angles).max(initial=0))
@@ -49,20 +70,14 @@ class DirectionCorrelation:
         self.reach = math.hypot(*window) / 2
 
     def warm_up(self) -> None:
-        self.correlator.warm_up()
+        """Its plans and spectra are small, and quickly made when a frame needs them."""
 
     def screen(self, level: int, planes: Planes, wanted: Wanted) -> Survey | None:
-        (channels, rows, cols), (top, left) = planes.values.shape, self._pad
-        padded = np.zeros((channels, rows + 2 * top, cols + 2 * left), np.float32)
-        inner = padded[:, top:-top, left:-left]
-        inner[:] = planes.values * planes.valid if planes.valid.size else planes.values
-        down, across = (padded.shape[i] - self._filters.shape[i + 1] + 1 for i in (1, 2))
-        if min(down, across) < 1:
+        values = planes.values * planes.valid if planes.valid.size else planes.values
+        if (scores := self._correlator.best_scores(values)) is None:
             return None
-        floor = wanted.min_score * self._group.screening.screen_margin
-        scores = self.correlator.best_scores(padded, np.ones((1, down, across), np.float32), floor)
-        peaks = ranked_maxima(scores, floor, 1)
-        return Survey(padded, scores, peaks) if len(peaks) else None
+        peaks = ranked_maxima(scores, wanted.min_score * self._group.screening.screen_margin, 1)
+        return Survey(values, scores, peaks) if len(peaks) else None
 
     def refine(
         self, level: int, planes: Planes, survey: Survey, which: slice, wanted: Wanted
@@ -70,14 +85,14 @@ class DirectionCorrelation:
         group, places = self._group, survey.peaks[which]
         peaks = np.zeros(len(places) * group.search.rivals, PEAK)
         count = _poses(
-            survey.padded,
+            survey.planes,
             survey.scores,
             places,
             self._filters,
             self._angles,
             self._circle,
             self._boxes,
-            (self._pad[0], self._pad[1]),
+            self._pad,
             planes.step,
             group.scales[level],
             level,
@@ -111,10 +126,15 @@ def _poses(
     flat = filters.reshape(count, window.size)
     for n in range(len(places)):
         r, c = places[n] // across, places[n] % across
+        top, left = r - pad[0], c - pad[1]
+        start = max(-left, 0)
+        for i in range(window.size):
+            window[i] = 0
         for k in range(channels):
-            for y in range(rows):
-                source, target = planes[k, r + y, c:], window[(k * rows + y) * cols :]
-                for x in range(cols):
+            for y in range(max(-top, 0), min(rows, planes.shape[1] - top)):
+                source = planes[k, top + y, left + start : left + cols]
+                target = window[(k * rows + y) * cols + start :]
+                for x in range(source.size):
                     target[x] = source[x]
         for k in range(count):
             h, product = flat[k], np.float32(0)
@@ -124,8 +144,7 @@ def _poses(
         for k in range(count if circle else count - partitions):
             after = (k + partitions) % count
             tops[k if own[k] < own[after] else after] = 0
-        row = r - pad[0] + (rows - 1) / 2
-        col = c - pad[1] + (cols - 1) / 2
+        row, col = top + (rows - 1) / 2, left + (cols - 1) / 2
         if 0 < r < down - 1:
             row += vertex(scores[r - 1, c], scores[r, c], scores[r + 1, c])
         if 0 < c < across - 1:

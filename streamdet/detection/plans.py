@@ -14,13 +14,13 @@ _planner = threading.Lock()
 
 
 class Transform:
-    """In-place, unnormalised transforms of several square complex tiles.
+    """In-place, unnormalised transforms of several complex tiles, `size` wide.
 
-    `values` is (count, size, 2 · (size + ROW_PADDING)) float32: real, imaginary, real, ...
+    `values` is (count, rows, 2 · (size + ROW_PADDING)) float32: real, imaginary, real, ...
     """
 
-    def __init__(self, size: int, count: int, forward: bool) -> None:
-        buffer = pyfftw.zeros_aligned((count, size, size + ROW_PADDING), np.complex64, n=64)
+    def __init__(self, size: int, count: int, forward: bool, rows: int) -> None:
+        buffer = pyfftw.zeros_aligned((count, rows, size + ROW_PADDING), np.complex64, n=64)
         self.values = buffer.view(np.float32)
         self._tiles = buffer[:, :, :size]
         self._direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"
@@ -28,7 +28,7 @@ class Transform:
 
     def plans(self, cols: int | None = None) -> list[pyfftw.FFTW]:
         """To execute in turn, for the first `cols` columns. Making new ones clears `values`."""
-        size = self._tiles.shape[1]
+        size = self._tiles.shape[2]
         cols = size if cols is None or cols > 0.7 * size else -(-cols // 8) * 8
         if cols not in self._plans:
             steps = [(self._tiles, (2,)), (self._tiles[:, :, :cols], (1,))]
@@ -45,15 +45,15 @@ class Transform:
 
 class _Local(threading.local):
     def __init__(self) -> None:
-        self.transforms: dict[tuple[int, int, bool], Transform] = {}
+        self.transforms: dict[tuple[int, int, bool, int], Transform] = {}
 
 
 _local = _Local()
 
 
-def transform(size: int, count: int, forward: bool) -> Transform:
+def transform(size: int, count: int, forward: bool, rows: int | None = None) -> Transform:
     """This thread's own. It outlives any bank, so a reload destroys no plan under FFTW's lock."""
-    key = size, count, forward
+    key = size, count, forward, rows or size
     if key not in _local.transforms:
         _local.transforms[key] = Transform(*key)
     return _local.transforms[key]

@@ -40,7 +40,7 @@ class Correlation(Protocol):
 _CORRELATIONS: dict[str, Callable[[Group, TurnedFilters | None], Correlation]] = {
     "normalised": NormalisedCorrelation,
     "linear": lambda group, _: LinearCorrelation(group),
-    "directions": DirectionCorrelation,
+    "directions": lambda group, _: DirectionCorrelation(group),
 }
 
 
@@ -79,8 +79,10 @@ class GroupSearch:
             if end < waiting and not wanted.keep:
                 finds = (peaks["logit"] >= wanted.min_logit) & (peaks["logit"] > -np.inf)
                 stop += search.peaks_per_find * int(np.count_nonzero(finds))
-        # Only a normalised score is one that clutter seldom reaches. Others have peaks to spare.
-        if done == most or group.correlation == "normalised":
+        # Only a normalised score is one that clutter seldom reaches, and not a template's, whose
+        # floor is low. The others have peaks to spare.
+        fitted = any(verifier.kind == "template" for verifier in group.verifiers)
+        if done == most or (group.correlation == "normalised" and not fitted):
             effort.truncated |= done < min(waiting, wanted.keep or waiting)
 
         peaks = join(found)

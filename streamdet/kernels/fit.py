@@ -1,5 +1,6 @@
 """Fits a template's pose to a frame, coarse to fine, and scores the match there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,13 @@ _LONGEST_STEP = 1.0
 _WORSE = 0.003  # a smaller fall in the score is no fault: the steps weight the blocks otherwise
 _FIRST_GAIN = 0.25  # that a stage may add to its first score; more, if the last stage did well
 _NOTICEABLE = 0.4  # pixels at a stage's radius
-_ABSENT = 0.4  # how much a block with no data counts against the score
+_LITTLE_GAIN = 0.05
+_ABSENT = 0.6  # how much a block with no data counts against the score
 _LEAST_SEEN = 0.35  # of the blocks' weight; with less, a few could match by chance
 _WHOLE = 0.25  # the part of the score that comes from correlating all the points at once
 # A block's contrast may be this many times the others', or as many less: freely, and at most.
 _EVEN, _UNEVEN = np.log(1.5), np.log(25)
+_UNTINTED = 0.05
 _SAME_COLOUR, _OTHER_COLOUR = np.cos(np.radians(11)), np.cos(np.radians(24))
 
 
@@ -115,7 +118,9 @@ def _colour(
             change = seen[n].match * seen[n].norm
             along, length = along + change * colour[k], length + change * change
         part = (along / np.sqrt(length + 1e-20) - _OTHER_COLOUR) / (_SAME_COLOUR - _OTHER_COLOUR)
-        weight = facts.norm * match**4
+        # An edge between two greys says little of which colour the object is.
+        tint = np.sqrt(max(1 - (colour[0] + colour[1] + colour[2]) ** 2 / 3, 0.0))
+        weight = facts.norm * (tint + _UNTINTED) * match**4
         agreed, weights = agreed + weight * min(max(part, 0.0), 1.0), weights + weight
     return agreed / weights if weights > 0 else 1.0
 
@@ -133,7 +138,8 @@ def _beyond(layout: Layout, m: complex) -> tuple[float, float]:
 
 @inline
 def _less(m: complex, size: float, turn: float) -> complex:
-    return m * np.exp(-size) * complex(np.cos(turn), np.sin(turn))
+    gain = math.exp(-size)
+    return m * complex(gain * math.cos(turn), gain * math.sin(turn))
 
 
 @inline
@@ -200,18 +206,22 @@ def _judge(
     m: complex,
     matching: float,
     seen: np.ndarray,
-) -> float:
-    """The score of a finished fit, whose blocks are in `seen` and gave `matching`."""
+) -> tuple[float, bool]:
+    """The score of a finished fit, whose blocks are in `seen` and gave `matching`.
+
+    Also whether it left the ranges for so little gain that a pose within them may be better.
+    """
     first, stop = layout.stages[index].first, layout.stages[index].stop
     facts, (size, turn) = layout.facts[first:stop], _beyond(layout, m)
-    even = _evenness(facts, seen)
+    even, whole, within = _evenness(facts, seen), _whole(facts, seen), matching
     agreed = _colour(view, layout, first, stop, z, m, seen) if colourful else 1.0
     # A match that needs a pose outside the ranges earns only half of what that gains it.
     strained = max(abs(size), abs(turn)) * layout.stages[index].radius > _NOTICEABLE / 2
-    if strained or colourful:
+    if strained:
         within = _look(view, layout, first, stop, z, _less(m, size, turn), seen)
-        matching = (matching + within) / 2
-    return agreed * ((1 - _WHOLE) * matching * even + _WHOLE * _whole(facts, seen))
+        whole = _whole(facts, seen)
+    score = agreed * ((1 - _WHOLE) * even * (matching + within) / 2 + _WHOLE * whole)
+    return score, strained and matching - within < _LITTLE_GAIN
 
 
 @inline
@@ -251,7 +261,9 @@ def fit(
         peak = peaks[chosen[i]]
         model = layout.models[peak.partition]
         z, m = complex(peak.x, peak.y), _less(complex(peak.scale), 0.0, -np.radians(peak.angle))
-        best, found, index, twinned, score = -np.inf, (z, m), model.first, False, 0.0
+        best, found, index, score = -np.inf, (z, m), model.first, 0.0
+        # The last stage may be fitted again: once within the ranges, and once from a twin.
+        restrained, twinned = False, model.stop_twin - model.first_twin < 2
         while True:
             stage, final = layout.stages[index], index == model.last
             octave = int(np.log2(stage.spacing * peak.scale) + 0.5)
@@ -264,13 +276,18 @@ def fit(
             if not (final or hopeless):
                 index += 1
                 continue
+            needless = False
             if not hopeless:
-                score = _judge(view, layout, index, colourful, z, m, score, seen)
+                score, needless = _judge(view, layout, index, colourful, z, m, score, seen)
             if score > best:
                 best, found = score, (z, m)
-            if hopeless or twinned or model.stop_twin - model.first_twin < 2:
+            if needless and not restrained:
+                size, turn = _beyond(layout, m)
+                m, restrained = _less(m, size, turn), True
+                continue
+            if hopeless or twinned:
                 break
-            z, m = _best_twin(view, layout, peak.partition, z, m, seen)
+            z, m = _best_twin(view, layout, peak.partition, found[0], found[1], seen)
             twinned = True
             if m == found[1]:
                 break
@@ -279,6 +296,7 @@ def fit(
         peak.width, peak.height = peak.width * scale / peak.scale, peak.height * scale / peak.scale
         peak.x, peak.y, peak.scale = z.real, z.imag, scale
         if layout.turns[1] > 0 or layout.turns[0] != 0:
-            peak.angle = np.degrees(-np.arctan2(m.imag, m.real)) % 360 % 360
+            # To a thousandth of a degree, so that an upright copy is at 0° and not at 359.9999°.
+            peak.angle = np.rint(-1000 * np.degrees(np.arctan2(m.imag, m.real))) % 360_000 / 1000
         peak.score = out[i] = min(best, 1.0)
     return out

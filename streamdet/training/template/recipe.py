@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.bank import MAX_WINDOW, Decision, Group, Partition, Screening, Search
+from streamdet.bank import Decision, Group, Partition, Screening, Search
 from streamdet.errors import InputError
 from streamdet.features.direction import Direction
 from streamdet.features.protocol import Features
@@ -20,11 +20,12 @@ from streamdet.verifiers.template import Model, Template
 
 _FALSE_ALARMS = 0.05
 _LOGITS = 6.0  # from the threshold to a perfect match, in every group: so their matches compare
-_GIVE_UP = 0.35, 0.65, 0.85  # parts of the threshold
-_SCREEN_FLOOR = 0.35  # of what a clean copy scores
+_GIVE_UP = 0.38, 0.72, 0.9  # parts of the threshold
+_SCREEN_FLOOR = 0.42  # of what a clean copy scores
 # Cells across a template. The screen's work grows with their cube if it tries every angle.
 _CELLS = (12, 16, 22, 30)
 _FIRST_PEAKS = {False: 64, True: 24}  # by whether it does
+_RIVAL = 0.9  # of the best filter at a screen peak: another that scores this is fitted too
 _PINS = ("features", "cell", "window")
 
 
@@ -68,7 +69,7 @@ def _coarsest(
     for features in _features(patterns, pins, _many_angles(rotations)):
         group, warnings = _group(patterns, features, pins, rotations, scales)
         tried.append((outcome := try_out(group, copies), group, warnings))
-        if not outcome.lost:
+        if outcome.lost <= _many_angles(rotations):  # at that price, one may be bad luck
             break
     outcome, group, warnings = min(tried, key=lambda each: each[0].lost)
     if outcome.lost > len(copies) / 4:
@@ -88,7 +89,7 @@ def _group(
     """With a low threshold, and a warning for whatever a template cannot fix."""
     mix = patterns[0].mix
     cell, rough = features.cell, isinstance(features, Direction)
-    window = screen.window_for(patterns, cell, pins.get("window", 1), None if rough else MAX_WINDOW)
+    window = screen.window_for(patterns, cell, pins.get("window", 1), "cell" in pins)
     turns, grows = (bool(each and each[0] < each[1]) for each in (rotations, scales))
     partitions, filters, masks, models, warnings = [], [], [], [], []
     for pattern in patterns:
@@ -128,7 +129,7 @@ def _group(
             first_peaks=_FIRST_PEAKS[_many_angles(rotations)],
             peaks_per_find=4,
             rivals=min(len(patterns) + 1, 8),
-            rival_score=0.85,
+            rival_score=_RIVAL,
         ),
         decision=Decision(weights=(0, 1)),
     )
@@ -146,7 +147,8 @@ def _features(patterns: list[Pattern], pins: dict[str, Any], many_angles: bool) 
     kind = Features.kinds()[pins.get("features", "direction")]
     if "cell" not in pins:
         ladder = _CELLS[:-1] if many_angles else _CELLS[1:]
-        cells = sorted({screen.cell_for(patterns, across) for across in ladder}, reverse=True)
+        across = ladder if kind is Direction else _CELLS[2:]  # the others alias in coarse cells
+        cells = sorted({screen.cell_for(patterns, each) for each in across}, reverse=True)
     elif 3 * pins["cell"] <= max(3, min(min(each.known.shape) for each in patterns)):
         cells = [pins["cell"]]
     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdet.bank import Group
 from streamdet.detection.correlator import principal_axes
-from streamdet.detection.poses import turn_filters
+from streamdet.detection.directions import turned_filters
 from streamdet.features.direction import Direction
 from streamdet.features.protocol import Features
 from streamdet.features.pyramid import shrink
@@ -17,8 +17,10 @@ from streamdet.training.template.patterns import Pattern, coverage
 from streamdet.training.template.stages import Piece
 
 _THINNEST = 4  # cells across a template, at least
-_LONGEST = 40  # cells along a window of directions; of a longer template, a piece is screened
+# Cells along a window, by whether their size was pinned. Of a longer template, a piece is screened.
+_LONGEST = {False: 40, True: 64}
 _APART = 1.1  # cells that a filter's edges move from one angle or scale to the next, as an RMS
+_SCALE_STEPS = 0.07, 0.125  # the least and the most, as logs
 _HELD = 0.9  # of each turned filter's energy, by the basis that is correlated
 _MARGIN = 4  # cells around a window, for its features to settle
 _FAINT = 0.2  # of a template's strong gradients: fainter ones count for less in its filter
@@ -31,12 +33,10 @@ def cell_for(patterns: list[Pattern], cells: float) -> int:
     return int(np.clip(round(cell), 1, 1024))
 
 
-def window_for(
-    patterns: list[Pattern], cell: int, part: float, most: int | None
-) -> tuple[int, int]:
+def window_for(patterns: list[Pattern], cell: int, part: float, pinned: bool) -> tuple[int, int]:
     """Rows and columns of cells, for that `part` of the largest template."""
     sides = np.max([pattern.known.shape for pattern in patterns], axis=0) * min(part, 1) / cell
-    rows, cols = np.rint(sides).clip(2, most or _LONGEST).astype(int).tolist()
+    rows, cols = np.rint(sides).clip(2, _LONGEST[pinned]).astype(int).tolist()
     return rows, cols
 
 
@@ -105,7 +105,7 @@ def poses(
         angles = _rungs(*rotations, math.degrees(step))
     if scales:
         low, high = map(math.log, scales)
-        sizes = [math.exp(rung) for rung in _rungs(low, high, float(np.clip(step, 0.07, 0.18)))]
+        sizes = [math.exp(rung) for rung in _rungs(low, high, float(np.clip(step, *_SCALE_STEPS)))]
     return tuple(angles), tuple(sizes)
 
 
@@ -119,8 +119,8 @@ def _rungs(low: float, high: float, step: float) -> list[float]:
 
 def rank_for(group: Group) -> int | None:
     """How many basis filters hold most of every turned filter; None if that would save little."""
-    filters = turn_filters(group).filters
-    flat = filters.reshape(len(filters), -1)
+    flat = turned_filters(group).reshape(len(group.angles) * len(group.partitions), -1)
+    flat /= np.linalg.norm(flat, axis=1, keepdims=True).clip(1e-12)
     parts = np.cumsum(np.square(principal_axes(flat)[1] @ flat.T), axis=0).min(axis=1)
     rank = int(parts.searchsorted(_HELD)) + 1
-    return rank if rank <= min(0.75 * len(flat), len(parts)) else None
+    return rank if rank <= min(0.85 * len(flat), len(parts)) else None

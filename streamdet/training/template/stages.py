@@ -13,7 +13,7 @@ from streamdet.kernels.blocks import BLOCK
 from streamdet.training.template.patterns import Mix, Pattern, coverage
 from streamdet.verifiers.template import Stage
 
-_TOP_BLOCKS, _COARSE_BLOCKS = 14, 28
+_TOP_BLOCKS, _COARSE_BLOCKS = 14, 20
 _FINE_BLOCKS, _WIDE_BLOCKS = 88, 40  # in the last stage: of adjacent pixels, and of spaced ones
 _WIDEST = 18  # points across a template, at the widest spacing of the last stage
 _TILT = 0.5  # across the first stage's blocks, uneven light is much of the slope
@@ -153,10 +153,10 @@ def _by_leverage(stage: Stage) -> np.ndarray:
     Otherwise a long part would match on its two sides alone, wherever its ends were.
     """
     hessians = stage.laid_out()[1]["hessian"].reshape(-1, 4, 4).astype(float)
-    hessians /= hessians[:, :1, :1] + hessians[:, 1:2, 1:2] + 1e-12
+    hessians /= hessians[:, :1, :1] + hessians[:, 1:2, 1:2] + 1e-10
     total = np.tensordot(stage.weights, hessians, 1) + _EVENLY * stage.weights.sum() * np.eye(4)
     leverage = np.einsum("bij,ji->b", hessians, np.linalg.inv(total))
-    return (stage.weights * (leverage + 1e-6)).astype(np.float32)
+    return (stage.weights * leverage.clip(1e-6)).astype(np.float32)
 
 
 def _coarse(pattern: Pattern, level: _Level, count: int) -> Stage | None:

@@ -60,8 +60,8 @@ def _matches(
 
 def unfixed(model: Model, turns: bool, grows: bool, alike: list[float]) -> list[str]:
     """What the template cannot fix of the pose that is searched, each to follow its name."""
-    # Not the last stage, where the template's own noise would seem to fix everything.
-    _, facts, _, _ = model.stages[max(len(model.stages) - 2, 0)].laid_out()
+    # A coarse stage: in the last, the template's own noise would seem to fix everything.
+    _, facts, _, _ = max(model.stages[::-1], key=lambda stage: stage.spacing).laid_out()
     hessian = (facts["norm"].astype(float) ** 2 @ facts["hessian"]).reshape(4, 4)
     (weakest, strongest), axes = np.linalg.eigh(hessian[:2, :2])
     found = []

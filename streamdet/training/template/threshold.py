@@ -8,6 +8,7 @@ import numpy as np
 from streamdet.bank import Bank, Group
 from streamdet.detection.detector import Detector
 from streamdet.detection.search import GroupSearch
+from streamdet.features.pyramid import shrink
 from streamdet.kernels.boxes import overlap
 from streamdet.labels import Box
 from streamdet.results import Detection
@@ -42,7 +43,9 @@ def calibrate(
     """`labels` are the targets', of any group. `rate` is per frame of the collection's shape."""
     detector, area = Detector(Bank((group,), 0.5)), math.prod(collection.frame_shape)
     side = int(np.clip(6 * math.sqrt(patterns[0].known.size), 320, 1200))
+    zoom = min(group.scales[0], 2)  # or the smallest scale would be most of the work
     frames = made_up(patterns, side, np.random.default_rng(0))
+    frames = [shrink([frame], 1 / zoom) for frame in frames]
     scores = [found.score for frame in frames for found in detector.detect(frame, best=_TAIL)]
     lobes = np.vstack([_side_lobes(group, each) for each in patterns if not each.reversed])
     # A template that nearly matches itself, shifted or turned, will do so on other things too.
@@ -52,6 +55,8 @@ def calibrate(
     threshold = float(np.clip(least, _LOWEST, _HIGHEST))
 
     warnings, scores, pixels = [], [], 0.0
+    if max(worst, apart) > _HIGHEST:
+        warnings.append("A template is so plain or so regular that other things will match it.")
     for picture in _sample(collection.empty.frames) + _sample(collection.labelled.frames):
         targets = [box for box in picture.boxes if box.label in labels]
         free = math.prod(picture.pixels.shape[:2]) - sum(b.width * b.height for b in targets)

@@ -38,6 +38,8 @@ def make_copies(
     """Each on texture of its own contrast."""
     rng, copies = np.random.default_rng(0), list[Copy]()
     low, high = np.log(scales or (1, 1))
+    usual = np.clip(0, low, high)  # the grid is the same at every scale, so a few will do
+    low, high = max(low, usual - 0.3), min(high, usual + 0.3)
     pixels = 0
     while len(copies) < max(_COPIES, len(patterns)) and pixels < _MOST_PIXELS:
         pattern = patterns[len(copies) % len(patterns)]
