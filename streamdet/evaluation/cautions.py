@@ -51,12 +51,12 @@ def _unknown_labels(s: Summary, mistakes: Sequence[Mistake]) -> Iterator[str]:
         )
     if not (others := ", ".join(name for name in s.confusers if name not in meant)):
         return
-    if s.targets or meant:
+    if s.targets or len(meant) == len(s.labels):
         yield f"Confusers, which the bank does not know: {others}."
     else:
         yield (
             f"Is this the right bank? It knows {', '.join(s.labels)}, but the labels hold only "
-            f"{others}. These count as confusers, so there is no recall."
+            f"{', '.join(s.confusers)}. These count as confusers, so there is no recall."
         )
 
 
@@ -71,6 +71,8 @@ def _meant(name: str, s: Summary) -> str | None:
             return label
         # Else only a label that has no box here, since T62 may well be a confuser beside T72.
         taken_for = s.confusion.found_as[name][label] > s.confusers[name] / 2
+        # The wrong bank also fires on objects that it does not know.
+        taken_for &= bool(s.targets) or len(s.confusers) <= len(s.labels)
         if not s.labels[label].targets and (likeness[label] >= 0.8 or taken_for):
             return label
     return None

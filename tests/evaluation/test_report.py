@@ -128,6 +128,8 @@ def test_labels_with_no_objects_say_so_and_give_no_dashes(report):
     ("served", "boxes", "hint"),
     [
         ([], [box("ship")], "Is this the right bank? It knows BRDM_2, T72"),
+        ([on(box("a"), "T72", 0.9)], [box("a"), box("b", 50), box("c", 99)], "the right bank?"),
+        ([on(box("tank"), "T72", 0.9)], [box("tank")], "If that is its 'T72'"),
         ([], [FIRST], "Check that this is the right bank"),
         (
             [],
