@@ -2,6 +2,7 @@
 
 The demo's bank, tracking and 640×512 frames. The page is open in Chromium on this same machine.
 Turns with the page, with evidence and with neither alternate, so that any drift falls on all three.
+Run it on a quiet machine: on a busy one the median is far above p10, and measures the scheduler.
 """
 
 import argparse
@@ -54,9 +55,10 @@ def measure(bank: Path, rate: float, rounds: int, seconds: float) -> None:
         kept = daemon.metric("evidence_frames_total", outcome="kept")
         assert kept >= rounds
     for turn, taken in times_ms.items():
-        median, p99 = np.percentile(taken, [50, 99])
+        p10, median, p99 = np.percentile(taken, [10, 50, 99])
         load = cpu_s[turn] / (rounds * seconds)
-        print(f"{turn:8}  median {median:.2f} ms  p99 {p99:.2f} ms  CPU {load:.1%} of a core")
+        times = f"p10 {p10:.2f} ms  median {median:.2f} ms  p99 {p99:.2f} ms"
+        print(f"{turn:8}  {times}  CPU {load:.1%} of a core")
     for turn, name in (
         ("page", "an open page"),
         ("evidence", f"evidence ({kept:.0f} frames kept)"),

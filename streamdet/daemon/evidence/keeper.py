@@ -33,8 +33,9 @@ from streamdet.workers.threads import ThreadPool
 OUTCOMES = ("kept", "empty", "near_copy", "busy", "too_large", "disk_full", "error")
 CPU_SHARE = 0.05  # of one core, for all inputs together
 CLOSE_ODDS = 4  # by default a close call has at least 1/4 of the threshold's odds
-_BURST_S = 0.2
-_POLL_S = 0.05  # being woken would cost each frame a system call
+_BURST_S = 0.1
+_POLL_S = 0.05
+_DELIVERY_S = 0.001  # for a result to leave the machine
 
 
 @dataclass(slots=True)
@@ -64,6 +65,7 @@ class EvidenceKeeper:
         self._counting = threading.Lock()
         self._throttle = Throttle()
         self._wanted, self._stopping = threading.Event(), threading.Event()
+        self._published = threading.Event()
         # The thread's own.
         self._opened: Mapping[str, Plan] = {}
         self._folders: dict[str, tuple[EvidenceFolder, KeptObjects]] = {}
@@ -88,6 +90,7 @@ class EvidenceKeeper:
         """The publisher's watcher."""
         if result["input"] in self._plans:
             self._backlog.add(Snapshot(next(self._numbers), time.time(), result, frame, settings))
+            self._published.set()
 
     def stop(self, timeout_s: float) -> None:
         """Work through the backlog at full speed, for that long at most."""
@@ -100,7 +103,7 @@ class EvidenceKeeper:
         budget = CpuBudget(CPU_SHARE, _BURST_S)
         while self._wanted.wait():
             stopping = self._stopping.is_set()
-            snapshot = self._backlog.take() if stopping or budget.allows() else None
+            snapshot = self._backlog.take() if stopping or self._await_turn(budget) else None
             if self._opened is not self._plans:
                 self._open(self._plans)
             if snapshot:
@@ -108,8 +111,16 @@ class EvidenceKeeper:
                     self._count(snapshot, self._examine(snapshot))
             elif stopping:
                 return
-            else:
-                self._stopping.wait(_POLL_S)
+
+    def _await_turn(self, budget: CpuBudget) -> bool:
+        """Work starts just after a result has gone out, when the next frame is furthest away."""
+        if not budget.allows():
+            self._stopping.wait(_POLL_S)
+            return False
+        self._published.clear()
+        if self._published.wait(_POLL_S):
+            time.sleep(_DELIVERY_S)
+        return True
 
     def _open(self, plans: Mapping[str, Plan]) -> None:
         """At once, so that a folder that cannot be used is reported before any frame is lost."""
