@@ -151,6 +151,12 @@ def test_a_confuser_or_real_clutter_raises_the_threshold():
         assert [round(found.x) for found in Detector(bank).detect(frame)] == [45]
 
 
+def test_a_region_to_ignore_is_not_clutter():
+    examples, frame = letters("PB" * 5)
+    crowd = Example("crowd", frame, ignored=(Box("P", 20, 20, 500, 80),))
+    assert train([examples[0], crowd]).groups[0].decision == train(examples[:1]).groups[0].decision
+
+
 def test_boxes_in_pictures_give_the_ranges_and_the_aspects():
     rng, examples = np.random.default_rng(0), []
     for angle, scale in ((20, 1), (50, 1.3), (35, 0.8)):

@@ -58,14 +58,15 @@ def calibrate(
     if max(worst, apart) > _HIGHEST:
         warnings.append("A template is so plain or so regular that other things will match it.")
     for picture in _sample(collection.empty.frames) + _sample(collection.labelled.frames):
-        targets = [box for box in picture.boxes if box.label in labels]
+        targets = [box for box in picture.boxes if box.label in labels] + list(picture.ignored)
         free = math.prod(picture.pixels.shape[:2]) - sum(b.width * b.height for b in targets)
         if free < patterns[0].known.size / 2:
             continue
         pixels += free
         unlabelled = 0
         for found in detector.detect(picture.pixels, best=4 * _TAIL + 2 * len(targets)):
-            if any(_overlap(found, box) > _LEAST_OVERLAP for box in targets):
+            ignored = any(_overlap(found, region) > 0 for region in picture.ignored)
+            if ignored or any(_overlap(found, box) > _LEAST_OVERLAP for box in targets):
                 continue
             if any(_overlap(found, box) > _LEAST_OVERLAP for box in picture.boxes):  # a confuser
                 threshold = max(threshold, found.score + _CAUTION * (1 - found.score))
