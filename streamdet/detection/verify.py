@@ -6,12 +6,9 @@ import numpy as np
 
 from streamdet.bank import Gate, Group
 from streamdet.detection.effort import Effort, allowance
-from streamdet.detection.suppress import survivors
 from streamdet.features.pyramid import Pyramid
 from streamdet.kernels.jit import kernel
-from streamdet.peaks import Wanted, pick
-
-_CROWDING = 4  # peaks that are looked through for each that a gate lets in
+from streamdet.peaks import Wanted
 
 
 class Verifiers:
@@ -61,18 +58,13 @@ class Verifiers:
         passing = np.flatnonzero(merit >= gate.floor + wanted.lowered)
         queue = chosen[passing[(-merit[passing]).argsort(kind="stable")]]
         most = allowance(gate.most, pyramid.shape)
+        queue = spaced(peaks, queue, gate.spacing, most + 1)
         done, stop = 0, max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
         # A caller who ignores the threshold still means objects by "finds".
         level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0
-        boxes = pick(peaks, queue)  # as they are before the verifier moves them
         while done < (end := min(stop, most, len(queue))):
-            spaced = survivors(
-                boxes, np.arange(min(_CROWDING * end, len(queue))), pyramid.shape, end, gate.spacing
-            )
-            if len(spaced) <= done:
-                break
-            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[spaced[done:]])
-            done = len(spaced)
+            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[done:end])
+            done = end
             stop += gate.per_find * int(np.count_nonzero(self._decide(peaks, scored) >= level))
         effort.truncated |= done == most < len(queue)
 
@@ -87,3 +79,35 @@ def fuse(peaks: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarr
         for slot in range(len(weights) - 1):
             sums[i] += weights[slot + 1] * peak.verifier_scores[slot]
     return sums
+
+
+@kernel
+def spaced(peaks: np.ndarray, ranked: np.ndarray, most_overlap: float, limit: int) -> np.ndarray:
+    """The first `limit` of the indices `ranked` that no earlier one of them overlaps by more.
+
+    It is suppression for many rough peaks: boxes count as upright, and are compared in vectors.
+    """
+    kept, count = np.empty(min(limit, len(ranked)), np.int64), 0
+    boxes, zero = np.empty((5, len(kept)), np.float32), np.float32(0)
+    lefts, tops, rights, bottoms, areas = boxes[0], boxes[1], boxes[2], boxes[3], boxes[4]
+    share = np.float32(most_overlap / (1 + most_overlap))  # of the sum of two areas
+    for i in ranked:
+        if count == len(kept):
+            break
+        peak = peaks[i]
+        left, right = np.float32(peak.x - peak.width / 2), np.float32(peak.x + peak.width / 2)
+        top, bottom = np.float32(peak.y - peak.height / 2), np.float32(peak.y + peak.height / 2)
+        area, hidden = (right - left) * (bottom - top), np.int32(0)
+        for k in range(count if most_overlap < 1 else 0):
+            wide = (right if right < rights[k] else rights[k]) - (
+                left if left > lefts[k] else lefts[k]
+            )
+            tall = (bottom if bottom < bottoms[k] else bottoms[k]) - (
+                top if top > tops[k] else tops[k]
+            )
+            hidden = np.int32(hidden + ((wide > zero) & (wide * tall > share * (area + areas[k]))))
+        if not hidden:
+            lefts[count], tops[count], rights[count], bottoms[count] = left, top, right, bottom
+            kept[count], areas[count] = i, area
+            count += 1
+    return kept[:count]

@@ -55,6 +55,7 @@ class View(Part):
 class Look(Part):
     """One pass over the peaks, each at the box that the passes before left it."""
 
+    network: int = Field(default=0, ge=0)
     mirror: bool = False
     flip: bool = False
     least_logit: float = -1e9  # lower peaks are left as they are
@@ -71,13 +72,16 @@ class SizePrior(Part):
 
 class Learnt(NamedTuple):
     view: View
-    layers: Sequence[Layer]
+    networks: Sequence[Sequence[Layer]]
 
 
 class Network(Verifier):
     kind: str = "network"
     view: View
-    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=32)]
+    # Each is a list of layers. They are trained alike, from different starts.
+    networks: tuple[Annotated[tuple[Layer, ...], Field(min_length=1, max_length=32)], ...] = Field(
+        min_length=1, max_length=8
+    )
     looks: tuple[Look, ...] = Field(default=(Look(),), min_length=1, max_length=8)
     priors: tuple[SizePrior, ...] = ()  # for each label, or for none
     localises = True
@@ -97,11 +101,11 @@ class Network(Verifier):
     @classmethod
     def fit(cls, samples: Learnt) -> Self:
         """Gradient descent is in `training.varied.descent`, so that detecting imports no JAX."""
-        return cls(view=samples.view, layers=tuple(samples.layers))
+        return cls(view=samples.view, networks=tuple(map(tuple, samples.networks)))
 
-    def check(self, windows: Windows) -> None:
+    def _check_layers(self, layers: Sequence[Layer]) -> None:
         side, channels = self.view.side, self.view.channels
-        for layer in self.layers:
+        for layer in layers:
             require_shape("a layer's biases", layer.biases, None)
             size, outputs = len(layer.weights), len(layer.biases)
             require_shape("a layer's weights", layer.weights, None, size, channels, outputs)
@@ -110,18 +114,25 @@ class Network(Verifier):
                 break
         if (side, channels) != (1, self.view.outputs) or channels > _MOST_CHANNELS:
             raise ValueError("its network's layers do not lead from a chip to its outputs")
+
+    def check(self, windows: Windows) -> None:
+        for layers in self.networks:
+            self._check_layers(layers)
+        if max(look.network for look in self.looks) >= len(self.networks):
+            raise ValueError("a look names a network that it lacks")
         if not set(self.view.labels) <= set(windows.labels):
             raise ValueError("its network knows a label that no filter has")
         if len(self.priors) not in (0, len(self.view.labels)):
             raise ValueError("its network's size priors do not match its labels")
 
-    def packed(self) -> Packed:
-        fields = ([getattr(layer, name) for layer in self.layers] for name in Layer.model_fields)
+    def packed(self, index: int = 0) -> Packed:
+        layers = self.networks[index]
+        fields = ([getattr(layer, name) for layer in layers] for name in Layer.model_fields)
         weights, biases, strides, pads = fields
         return pack(weights, biases, strides, pads, self.view.side)
 
     def scorer(self, windows: Windows) -> Scorer:
-        view, network = self.view, self.packed()
+        view, networks = self.view, [self.packed(i) for i in range(len(self.networks))]
         partitions = [windows.labels.index(label) for label in view.labels]
         priors = [(p.low, p.high, p.slope) for p in self.priors] or [(1, 1, 0)] * len(partitions)
         classes = np.array(
@@ -137,7 +148,7 @@ class Network(Verifier):
                 which, poses = _poses(peaks, chosen, best, look.least_logit, step, signs)
                 if not len(which):
                     break
-                outputs = forward(network, self.chips(pyramid, poses))
+                outputs = forward(networks[look.network], self.chips(pyramid, poses))
                 _correct_boxes(
                     peaks,
                     chosen[which],

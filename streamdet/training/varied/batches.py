@@ -17,7 +17,7 @@ from streamdet.verifiers.network import ANGLE_OUTPUTS, BOX_OUTPUTS, Network, Vie
 _SIDE = 32
 # A chip holds this much of its object's size, and a margin in pixels: small objects have no detail
 # to lose, and are known by their surroundings.
-_CONTEXT, _MARGIN, _MOST_CONTEXT = 1.4, 10, 2.0
+_CONTEXT, _MARGIN, _MOST_CONTEXT = 1.3, 10, 2.0
 _OBJECTS, _PEAKS, _ANYWHERE = 28, 32, 4  # in a batch
 BATCH = _OBJECTS + _PEAKS + _ANYWHERE
 _WRONG, _RIGHT = 0.25, 0.65  # overlaps between which the wanted score rises from 0 to 1
@@ -29,7 +29,7 @@ _STRETCH = 0.12  # the deviation of the log of a chip's width over its height, h
 _BLURRED, _LEAST_DETAIL = 0.4, 0.5
 _MIX = 0.5  # at most this much of some clutter's texture is added to a chip
 _RESURROUNDED = 0.15  # of the chips, that get other surroundings on one side
-_GAMMA, _GAIN, _TINT, _NOISE = 0.25, 0.25, 0.05, 0.15  # deviations, of logs and of a chip's spread
+_GAIN, _TINT = 0.25, 0.05  # deviations of the logs of brightness, and of each colour's
 
 
 class Batches(NamedTuple):
@@ -62,7 +62,9 @@ def view_for(fitter: FilterFitter) -> View:
 class Sampler:
     """Draws batches from the scenes outside `fold`, in which the filters `found` their peaks."""
 
-    def __init__(self, fitter: FilterFitter, view: View, fold: int | None, found: Peaks) -> None:
+    def __init__(
+        self, fitter: FilterFitter, view: View, fold: int | None, found: Peaks, seed: int
+    ) -> None:
         self._scenes, self._symmetry, self._view = fitter.scenes, fitter.symmetry, view
         self._own, self._targets = self._scenes.outside(fold), self._scenes.targets(fold)
         shares = np.bincount(self._targets["label"])[self._targets["label"]] ** -0.5
@@ -72,7 +74,7 @@ class Sampler:
         ranks = (-found.peaks["logit"]).argsort(kind="stable").argsort()
         self._losses = np.clip(0.02 * len(ranks) / (1 + ranks), 0.1, _MOST_LOSS)
         self._drawn = np.empty((0, _PEAKS), np.int64)
-        self._rng = np.random.default_rng(3 if fold is None else fold)
+        self._rng = np.random.default_rng(seed)
 
     def draw(self, count: int) -> Batches:
         rng, view, scenes = self._rng, self._view, self._scenes
@@ -160,23 +162,6 @@ class Sampler:
         edges = np.hstack([reach - boxes[:, :2], reach + boxes[:, :2]]) * (view.side / view.context)
         sides = np.where(rng.random(count) < _RESURROUNDED, rng.integers(4, size=count), -1)
         _mix(chips, others, rng.uniform(-_MIX / 2, _MIX, count).clip(0), sides, edges)
-        flat = chips.reshape(count, -1)
-        flat -= flat.min(axis=1, keepdims=True)
-        top = flat.max(axis=1, keepdims=True) + np.float32(1e-9)
-        flat[:] = top * (flat / top + np.float32(1e-6)) ** np.exp(
-            _GAMMA * rng.standard_normal(top.shape, np.float32)
-        )
-        noise = (
-            np.float32(_NOISE)
-            * rng.standard_normal(top.shape, np.float32).clip(0)
-            * flat.std(axis=1, keepdims=True)
-        )
-        flat += (
-            noise
-            * rng.standard_normal((BATCH + 1, flat.shape[1]), np.float32)[
-                np.arange(count) % (BATCH + 1)
-            ]
-        )
         gains = np.exp(rng.normal(0, _GAIN, (count, 1, 1)))
         if not view.colour:
             return chips * gains[..., None].astype(np.float32)

@@ -1,7 +1,7 @@
 """Trains the network by gradient descent. This is the only module that imports JAX."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,8 +29,8 @@ class State(NamedTuple):
     statistics: Any  # each hidden layer's running mean and variance, for batch normalisation
 
 
-def new_state(view: View) -> State:
-    rng, inputs = np.random.default_rng(0), view.channels
+def new_state(view: View, seed: int) -> State:
+    rng, inputs = np.random.default_rng(seed), view.channels
     parameters: list[tuple[np.ndarray, ...]] = []
     statistics = []
     for size, _, _, outputs in _HIDDEN:
@@ -99,7 +99,7 @@ def descend(
     followed = {round(part * runs) for part in _FOLLOWED}
     for run in range(runs):
         if run in followed:
-            sampler.follow(as_verifier(state, view))
+            sampler.follow(as_verifier([state], view))
         errors = []
         for i, batch in enumerate(zip(*sampler.draw(_RUN), strict=True)):
             state, moments, error = _step(
@@ -111,7 +111,11 @@ def descend(
     return state
 
 
-def as_verifier(state: State, view: View) -> Network:
+def as_verifier(states: Iterable[State], view: View) -> Network:
+    return Network.fit(Learnt(view, [_layers(state) for state in states]))
+
+
+def _layers(state: State) -> list[Layer]:
     """With batch normalisation folded into the weights."""
     (*hidden, (last, biases)), statistics = jax.tree.map(np.array, state)
     layers = []
@@ -123,4 +127,4 @@ def as_verifier(state: State, view: View) -> Network:
             Layer(weights=weights * gain, biases=bias - mean * gain, stride=stride, pad=pad)
         )
     layers.append(Layer(weights=last[None, None], biases=biases, stride=1, pad=0))
-    return Network.fit(Learnt(view, layers))
+    return layers

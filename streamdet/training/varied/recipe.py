@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from streamdet.bank import Decision, Gate, Group
-from streamdet.detection.suppress import survivors
+from streamdet.detection.verify import spaced
 from streamdet.peaks import join
 from streamdet.training.collect import PICTURE_FOLDS, Collection
 from streamdet.training.fusion import fit_weights, scores_of
@@ -24,9 +26,9 @@ _MOST_PEAKS = 500  # in 640×512 pixels, that the correntropy is shown
 _SPACING, _OVERLAP = 0.45, 0.5
 _LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 96, 2  # that the network is shown
 _CHIP_PRICE = 5e-4  # the share of the targets that one more chip a frame must find
-_STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 25, 1500, 6000
+_STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 20, 1000, 5000
 _RATE = 5e-3
-# The last network goes on from one that held pictures out, which keeps its logits alike.
+# The finished networks go on from those that held pictures out, which keeps their logits alike.
 _LAST_STEPS, _LAST_RATE = 0.4, 0.4
 
 
@@ -58,62 +60,63 @@ class VariedRecipe:
     def with_network(
         self, folds: Sequence[int], tell: Tell
     ) -> tuple[Trained, Callable[[Tell], Trained]]:
-        """With a network that holds out each of `folds`; and how to make the last one, from all."""
-        tell("training the network", 0)
+        """With a network that holds out each of `folds`; and how to finish them on all."""
+        tell("training the networks", 0)
         from streamdet.training.varied import descent  # JAX is slow to import
 
-        fitter, scenes = self._fitter, self._scenes
-        view = view_for(fitter)
+        fitter, scenes, view = self._fitter, self._scenes, view_for(self._fitter)
         steps = int(
             np.clip(_STEPS_AN_OBJECT * len(scenes.targets(None)), _LEAST_STEPS, _MOST_STEPS)
         )
 
-        def sampler(fold: int | None) -> Sampler:
-            return Sampler(
-                fitter, view, fold, fitter.find(self._groups[fold], scenes.outside(fold))
-            )
+        def learn(
+            starts: list[descent.State],
+            held_out: Sequence[int | None],
+            tell: Callable[[float], None],
+        ) -> list[descent.State]:
+            found = {
+                fold: fitter.find(self._groups[fold], scenes.outside(fold))
+                for fold in set(held_out)
+            }
+            last = held_out[0] is None
+            cycle = (round(_LAST_STEPS * steps), _LAST_RATE * _RATE) if last else (steps, _RATE)
+            done = [0.0] * len(starts)
 
-        samplers, done = {fold: sampler(fold) for fold in folds}, dict.fromkeys(folds, 0.0)
+            def one(i: int) -> descent.State:
+                def told(part: float) -> None:
+                    done[i] = part
+                    tell(fmean(done))
 
-        def learn(fold: int) -> descent.State:
-            def told(part: float) -> None:
-                done[fold] = part
-                tell("training the network", sum(done.values()) / len(done))
+                sampler = Sampler(fitter, view, held_out[i], found[held_out[i]], seed=2 * i + last)
+                return descent.descend(starts[i], view, sampler, *cycle, told)
 
-            return descent.descend(
-                descent.new_state(view), view, samplers[fold], steps, _RATE, told
-            )
+            return each(one, range(len(starts)))
 
-        states = dict(zip(folds, each(learn, folds), strict=True))
+        fresh = [descent.new_state(view, seed) for seed in range(len(folds))]
+        states = learn(fresh, folds, partial(tell, "training the networks"))
         groups: dict[int | None, Group] = {
-            fold: self._verified(fold, descent.as_verifier(state, view))
-            for fold, state in states.items()
+            fold: self._verified(fold, descent.as_verifier([state], view))
+            for fold, state in zip(folds, states, strict=True)
         }
 
         def finish(tell: Tell) -> Trained:
-            state = descent.descend(
-                states[folds[0]],
-                view,
-                sampler(None),
-                round(_LAST_STEPS * steps),
-                _LAST_RATE * _RATE,
-                lambda part: tell("training the network on every picture", part),
-            )
+            last = learn(states, [None] * len(states), partial(tell, "training on every picture"))
             return self._trained(
-                groups | {None: self._verified(None, descent.as_verifier(state, view))}
+                groups | {None: self._verified(None, descent.as_verifier(last, view))}
             )
 
         return self._trained(groups | {None: groups[folds[0]]}), finish
 
     def _verified(self, fold: int | None, network: Network) -> Group:
         group, symmetry = self._groups[fold], self._fitter.symmetry
-        # A look from another side errs in other ways, so the mean of the looks errs less.
+        # Another network, or a look from another side, errs in other ways: their mean errs less.
+        mirror, flip, other = symmetry.mirror, symmetry.flip, len(network.networks) - 1
         looks = [
             Look(),
-            Look(mirror=symmetry.mirror, flip=symmetry.flip, least_logit=-3, share=0.65),
+            Look(network=other, mirror=mirror, flip=flip, least_logit=-3.5, share=0.65),
         ]
-        if symmetry.mirror and symmetry.flip:
-            looks.append(Look(mirror=True, least_logit=-1.5, share=0.4))
+        if mirror or flip or other:
+            looks.append(Look(mirror=mirror, flip=flip and not mirror, least_logit=-1.5, share=0.4))
         network = network.but(looks=looks, priors=self._scenes.sizes.priors)
         weights = (*[0.0] * len(group.decision.weights), 1.0)
         decision = group.decision.but(weights=weights, bias=0, gate=self._gate, borderline=0)
@@ -144,9 +147,7 @@ class VariedRecipe:
             crowds.append(
                 scores[count] if (count := round(_MOST_PEAKS * frames)) < len(scores) else 0
             )
-            queue = survivors(
-                peaks, own[np.argsort(-merit[own], kind="stable")], shape, len(own), _SPACING
-            )
+            queue = spaced(peaks, own[np.argsort(-merit[own], kind="stable")], _SPACING, len(own))
             clutter = queue[~np.isin(queue, on_target)][: round(_LEAST_CHIPS * frames)]
             rivals += merit[clutter[-1:]].tolist()
             ranks = np.flatnonzero(np.isin(queue, on_target))

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.features.exposure import normalise
 from streamdet.features.pyramid import Pyramid, shrink
-from streamdet.kernels.chips import cut_chip, octave_for
+from streamdet.kernels.chips import cut_chip, new_scratch, octave_for
 from streamdet.kernels.jit import kernel
 from streamdet.labels import Box
 from streamdet.training.collect import PICTURE_FOLDS, Picture
@@ -161,7 +161,8 @@ def _is_colour(pictures: list[Picture]) -> bool:
 def _cut_all(
     pixels: np.ndarray, index: np.ndarray, poses: np.ndarray, units: np.ndarray, out: np.ndarray
 ) -> None:
+    scratch = new_scratch(out.shape[1])
     for n in range(len(poses)):
         start, rows, cols, depth = index[n, 0], index[n, 1], index[n, 2], index[n, 3]
         image = pixels[start : start + rows * cols * depth].reshape(rows, cols, depth)
-        cut_chip(image, poses[n], units[n], out[n])
+        cut_chip(image, poses[n], units[n], out[n], scratch)
