@@ -210,3 +210,16 @@ def test_a_no_data_fill_value_blinds_nothing(any_detector, fill):
     frame = scene(OBJECTS).astype("f4")
     frame[108:] = fill
     assert_finds(any_detector, frame)
+
+
+def test_the_work_grows_with_what_is_found_and_a_limit_says_so(bank):
+    def found(frame, **search):
+        groups = tuple(g.but(search=g.search.but(first_peaks=4, **search)) for g in bank.groups)
+        return Detector(dataclasses.replace(bank, groups=groups)).detect(frame)
+
+    objects = [("alpha", 4 + 40 * i, 4 + 30 * j) for j in range(10) for i in range(10)]
+    tray = scene(objects, (310, 410))
+    whole, cut_short = found(tray), found(tray, most_peaks=50)
+    assert (len(whole), whole.truncated) == (100, False)
+    assert (len(cut_short), cut_short.truncated) == (50, True)
+    assert len(found(tray, peaks_per_find=0)) == 4 and found(tray, peaks_per_find=0).truncated
