@@ -25,6 +25,8 @@ _SEARCH_1 = {
     "below": 2.5,
     "far_below": 4.0,
     "above": 1.5,
+    "second_looks": 8,
+    "worth_retrying": 0.0,
     "leap": 3,
     "compared": 64,
     "most_retried": 512,

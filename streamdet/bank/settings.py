@@ -27,8 +27,8 @@ class Search(Part):
     inside: float = Field(default=0.15, ge=0, le=0.5)
     # Screen peaks followed up at each scale of 640×512 pixels: at first, for each peak that then
     # reaches the threshold, and at most.
-    first_peaks: int = Field(default=256, ge=1)
-    peaks_per_find: int = Field(default=16, ge=0)
+    first_peaks: int = Field(default=96, ge=1)
+    peaks_per_find: int = Field(default=4, ge=0)
     most_peaks: int = Field(default=4096, ge=1)
 
     widest: int = Field(default=5, ge=0, le=64)  # positions that a shortlist looks around a peak
@@ -54,6 +54,9 @@ class Search(Part):
     below: float = 2.5
     far_below: float = 4.0
     above: float = 1.5
+    second_looks: int = Field(default=6, ge=0)  # at most, and one more for each 16 candidates
+    # Of the best score so far. A filter that is lower after its first step there goes no further.
+    worth_retrying: float = Field(default=0.85, ge=0, le=1)
     leap: int = Field(default=3, ge=1, le=6)  # cells, for the first step of a second look
     compared: int = Field(default=64, ge=0, le=2**20)  # earlier close calls, to skip repeats
     most_retried: int = Field(default=512, ge=0)  # filters; more, and only the shortlist is retried

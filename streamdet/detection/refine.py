@@ -53,6 +53,7 @@ def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
         search.first_tries,
         search.slack,
         search.near,
+        search.worth_retrying,
     )
 
 
@@ -77,20 +78,22 @@ def close_calls(group: Group, peaks: np.ndarray, candidates: Candidates) -> Cand
     filters = len(group.partitions) * len(group.angles)
     logits = borderline - search.far_below, borderline - search.below, borderline + search.above
     retried = filters if filters <= search.most_retried else 0
-    found = _second_look(peaks, *candidates, filters, retried, logits, search.compared)
-    return Candidates(*found) if len(found[0]) else None
+    close = _close_calls(peaks, candidates.shortlists, filters, logits, search.compared)
+    if not len(close):
+        return None
+    if len(close) > (most := search.second_looks + len(candidates.places) // 16):
+        close = close[np.abs(peaks["logit"][close] - borderline).argsort(kind="stable")[:most]]
+    return Candidates(*_with_every_filter(peaks, close, *candidates, retried))
 
 
 @kernel
-def _second_look(
+def _close_calls(
     peaks: np.ndarray,
-    candidates: np.ndarray,
     shortlists: np.ndarray,
     filters: int,
-    retried: int,
     logits: tuple[float, float, float],
     compared: int,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     far_below, below, above = logits
     close, count, best = np.empty(len(peaks), np.int64), 0, 0
     for i in range(len(peaks)):
@@ -106,7 +109,18 @@ def _second_look(
                 new &= peaks[j].top != peaks[best].top or peaks[j].left != peaks[best].left
             close[count] = best
             count += new
-    length = shortlists.shape[1]
+    return close[:count]
+
+
+@kernel
+def _with_every_filter(
+    peaks: np.ndarray,
+    close: np.ndarray,
+    candidates: np.ndarray,
+    shortlists: np.ndarray,
+    retried: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    count, length = len(close), shortlists.shape[1]
     again, lists = np.empty(count, CANDIDATE), np.zeros((count, length + retried), ENTRY)
     for n in range(count):
         peak = peaks[close[n]]

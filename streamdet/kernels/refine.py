@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     first_tries: int
     slack: float
     near: float
+    worth_retrying: float
 
 
 class _Climbs(NamedTuple):
@@ -45,9 +46,9 @@ class _Climbs(NamedTuple):
 
 @inline
 def _climb(
-    patch: Patch, layout: Layout, climbs: _Climbs, k: int, r: int, c: int, stride: int
+    patch: Patch, layout: Layout, climbs: _Climbs, k: int, r: int, c: int, stride: int, least: float
 ) -> None:
-    """Take filter `k` uphill from (r, c) in the patch.
+    """Take filter `k` uphill from (r, c) in the patch, unless its first step ends under `least`.
 
     The first step is `stride` long, to get clear of the small tops that noise makes.
     """
@@ -66,6 +67,8 @@ def _climb(
                 reached, y, x = work[i], row, col
         if y == r and x == c and stride == 1:
             break
+        if reached < least:
+            return
         r, c, stride = y, x, 1
     # At the patch's edge, yield to a candidate that saw all round this top.
     tops[k].score, tops[k].row, tops[k].col = work[4] - 1e-5 * beyond, r, c
@@ -158,8 +161,13 @@ def refine(
                 break
             k, down, across = shortlist[i].filter, shortlist[i].down, shortlist[i].across
             if k >= 0 and np.isnan(tops[k].score):
-                _climb(patch, layout, climbs, k, middle + down, middle + across, stride)
-                highest = max(highest, tops[k].score)
+                least = (
+                    layout.worth_retrying * highest
+                    if stride > 1 and layout.worth_retrying
+                    else -np.inf
+                )
+                _climb(patch, layout, climbs, k, middle + down, middle + across, stride, least)
+                highest = tops[k].score if tops[k].score > highest else highest
         first = count
         while count - first < layout.rivals and highest >= layout.near * min_score:
             least = layout.rival_score * peaks[first].score
@@ -170,7 +178,7 @@ def refine(
             pose = layout.poses[best]
             for other in (pose.angle_below, pose.angle_above, pose.aspect_below, pose.aspect_above):
                 if other >= 0 and np.isnan(tops[other].score):
-                    _climb(patch, layout, climbs, other, r, c, 1)
+                    _climb(patch, layout, climbs, other, r, c, 1, -np.inf)
             if climbs.order[0] == before:  # or else a neighbour that was not listed may do better
                 peak = peaks[count]
                 peak.candidate, peak.scale = n, scale

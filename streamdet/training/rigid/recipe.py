@@ -18,7 +18,7 @@ from streamdet.training.rigid.families import Family, families
 from streamdet.training.rigid.fitter import Fitter
 from streamdet.training.rigid.samples import make_samples
 from streamdet.training.rigid.scoring import Scored
-from streamdet.training.rigid.screening import choose_screening, generous_screening
+from streamdet.training.rigid.screening import choose_screening, generous_screening, usual_work
 from streamdet.training.rigid.tuning import STEPS, first_guess, tune
 from streamdet.training.template import train_templates
 
@@ -111,6 +111,8 @@ class RigidRecipe:
             [background for background in fitter.backgrounds if background.free_area],
             collection.frame_shape,
         )
+        finished = finished.but(decision=decision, screening=screening)
+        search = usual_work(finished, fitter.backgrounds)
         self.suspects += filter(None, (_suspect(*each) for each in scored.evidence.suspects))
         labels = np.array([target.label for target in scored.evidence.targets], object)
         report = {
@@ -129,10 +131,10 @@ class RigidRecipe:
             },
         }
         return Trained(
-            finished.but(decision=decision, screening=screening),
+            finished.but(search=search),
             threshold.level,
             report,
-            {fold: group.but(screening=screening) for fold, group in groups.items()},
+            {fold: group.but(screening=screening, search=search) for fold, group in groups.items()},
             threshold.rate / shares if threshold.balanced else None,
         )
 

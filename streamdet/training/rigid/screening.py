@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.bank import Group, Screening
+from streamdet.bank import Group, Screening, Search
 from streamdet.detection.correlator import principal_axes
 from streamdet.detection.screen import Screen, coarsen
+from streamdet.detection.search import GroupSearch
+from streamdet.peaks import Wanted
+from streamdet.training.parallel import each
 from streamdet.training.rigid.backgrounds import Background
 from streamdet.training.rigid.cost import frame_cost_ns
 from streamdet.training.rigid.samples import Sample
@@ -145,3 +148,21 @@ def choose_screening(
         if least > 0.9 * before:  # finer screens only cost more from here
             break
     return best
+
+
+def usual_work(group: Group, backgrounds: list[Background]) -> Search:
+    """Lets a frame follow up half as many screen peaks again as the busier backgrounds give."""
+    correlation, wanted = GroupSearch(group).correlation, Wanted(group.decision.min_score)
+
+    def peaks(background: Background) -> float:
+        pyramid = background.pyramid()
+        levels = enumerate(pyramid.planes(group.features, scale) for scale in group.scales)
+        surveys = (correlation.screen(level, planes, wanted) for level, planes in levels if planes)
+        return max((len(survey.peaks) for survey in surveys if survey), default=0) / background.area
+
+    real = [background for background in backgrounds if background.pieces]
+    usual = np.percentile(
+        each(peaks, (real[i] for i in spread(np.arange(len(real)), 60))) or [0], 90
+    )
+    first = np.clip(1.5 * usual * 640 * 512, group.search.first_peaks, group.search.most_peaks)
+    return group.search.but(first_peaks=int(first))

@@ -10,7 +10,7 @@ from streamdet.detection.search import GroupSearch
 from streamdet.features.channels import COLOUR_CHANNELS, GREY_CHANNELS, Channels
 from streamdet.filters.correntropy_bank import UnconstrainedDesign
 from streamdet.filters.multichannel import loaded, multichannel_mach
-from streamdet.peaks import Wanted, join
+from streamdet.peaks import Wanted, join, pick
 from streamdet.training.clusters import clusters
 from streamdet.training.parallel import each
 from streamdet.training.recipe import Options
@@ -42,6 +42,11 @@ class Peaks(NamedTuple):
     places: np.ndarray  # of OBJECT, with x, y, size and scene
     shared: np.ndarray  # as from `overlaps`
     nearest: np.ndarray
+
+    @staticmethod
+    def pooled(parts: list["Peaks"]) -> "Peaks":
+        peaks, *others = zip(*parts, strict=True)
+        return Peaks(join(list(peaks)), *map(np.concatenate, others))
 
     @property
     def clutter(self) -> np.ndarray:
@@ -91,25 +96,27 @@ class FilterFitter:
         verifier = self._correntropy(group, views, self._hard(group, own, rng))
         return group.but(verifiers=(verifier,), decision=Decision(weights=(0.3, 1.0)))
 
-    def find(
-        self, group: Group, which: np.ndarray, most: int = _MINED, by_score: bool = False
-    ) -> Peaks:
-        """About `most` peaks in all, the best of each scene: by their logit or MACH score."""
-        scenes, search, share = self.scenes, GroupSearch(group), -(-most // len(which))
+    def peaks(
+        self, group: Group, which: np.ndarray, count: int, by_score: bool = False
+    ) -> list[Peaks]:
+        """The best `count` in each of those scenes: by their logit, or their MACH score."""
+        scenes, search = self.scenes, GroupSearch(group)
 
-        def best(scene: int) -> np.ndarray:
-            peaks = search.find(scenes.pyramids[scene], Wanted(keep=2 * share))
-            return peaks[
-                np.argsort(-peaks["score" if by_score else "logit"], kind="stable")[:share]
-            ]
+        def best(scene: int) -> Peaks:
+            peaks = search.find(scenes.pyramids[scene], Wanted(keep=2 * count))
+            peaks = pick(
+                peaks, np.argsort(-peaks["score" if by_score else "logit"], kind="stable")[:count]
+            )
+            places = np.zeros(len(peaks), OBJECT)
+            places["x"], places["y"], places["scene"] = peaks["x"], peaks["y"], scene
+            places["size"] = peaks["scale"] * scenes.sizes.unit
+            return Peaks(peaks, places, *overlaps(scenes, places["scene"], upright(places)))
 
-        found = each(best, which)
-        peaks = join(found)
-        places = np.zeros(len(peaks), OBJECT)
-        places["x"], places["y"] = peaks["x"], peaks["y"]
-        places["size"] = peaks["scale"] * scenes.sizes.unit
-        places["scene"] = np.repeat(which, [len(own) for own in found])
-        return Peaks(peaks, places, *overlaps(scenes, places["scene"], upright(places)))
+        return each(best, which)
+
+    def find(self, group: Group, which: np.ndarray, most: int = _MINED) -> Peaks:
+        """About `most` peaks in all, the best of each scene."""
+        return Peaks.pooled(self.peaks(group, which, -(-most // len(which))))
 
     def _hard(self, group: Group, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         found = self.find(group, which, min(_CLUTTER, 300 * len(which)))

@@ -1,6 +1,5 @@
 """Builds one group for all the classes: first with filters alone, then with a network too."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
@@ -8,24 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.bank import Decision, Gate, Group
-from streamdet.detection.verify import spaced
-from streamdet.peaks import join
+from streamdet.bank import Group
 from streamdet.training.collect import PICTURE_FOLDS, Collection
-from streamdet.training.fusion import fit_weights, scores_of
 from streamdet.training.parallel import each
 from streamdet.training.recipe import Options, Tell, Trained
+from streamdet.training.sampling import spread
 from streamdet.training.varied.batches import Sampler, view_for
-from streamdet.training.varied.filters import WINDOW, FilterFitter, Peaks
+from streamdet.training.varied.filters import WINDOW, FilterFitter
+from streamdet.training.varied.floors import MOST_PEAKS, choose_floors
 from streamdet.training.varied.scenes import Scenes
 from streamdet.verifiers.network import Look, Network
 
 _PINS = {"features", "partitions", "sigma", "verifier"}
-_ON_TARGET = 0.35  # overlap, from which the network can correct a peak's box
-_MOST_PEAKS = 500  # in 640×512 pixels, that the correntropy is shown
-_SPACING, _OVERLAP = 0.45, 0.5
-_LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 96, 2  # that the network is shown
-_CHIP_PRICE = 5e-4  # the share of the targets that one more chip a frame must find
+_MOST_FRAMES = 60  # of each fold, that set the floors
 _STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 20, 1000, 5000
 _RATE = 5e-3
 # The finished networks go on from those that held pictures out, which keeps their logits alike.
@@ -45,15 +39,11 @@ class VariedRecipe:
         self._scenes = scenes = Scenes(collection.pictures, labels, options.scales)
         self._fitter = fitter = FilterFitter(scenes, options)
         groups = {fold: fitter.fit(fold) for fold in (*range(PICTURE_FOLDS), None)}
-        found = []
+        held_out = []
         for fold in range(PICTURE_FOLDS - 1):
-            own = np.flatnonzero(scenes.folds == fold)
-            found.append(fitter.find(groups[fold], own, 2 * _MOST_PEAKS * len(own), by_score=True))
-        held_out = Peaks(
-            join([f.peaks for f in found]),
-            *map(np.concatenate, zip(*(f[1:] for f in found), strict=True)),
-        )
-        decision, self._gate = self._decide(held_out, len(groups[None].verifiers))
+            own = spread(np.flatnonzero(scenes.folds == fold), _MOST_FRAMES)
+            held_out += fitter.peaks(groups[fold], own, 3 * MOST_PEAKS, by_score=True)
+        decision, self._gate = choose_floors(held_out, scenes, len(groups[None].verifiers))
         self._groups = {fold: group.but(decision=decision) for fold, group in groups.items()}
         self.filters = self._trained(self._groups)
 
@@ -121,65 +111,6 @@ class VariedRecipe:
         weights = (*[0.0] * len(group.decision.weights), 1.0)
         decision = group.decision.but(weights=weights, bias=0, gate=self._gate, borderline=0)
         return group.but(verifiers=(*group.verifiers, network), decision=decision)
-
-    def _decide(self, found: Peaks, verifiers: int) -> tuple[Decision, Gate]:
-        """From held-out peaks: the weights of the scores, and how low a target's peak may lie."""
-        peaks, scene = found.peaks, found.places["scene"]
-        on_target = np.flatnonzero(found.shared[:, :-1].max(axis=1) >= _ON_TARGET)
-        if not len(on_target):
-            weights = (1.0,) * (1 + verifiers)
-            return Decision(weights=weights), Gate(weights=weights)
-
-        def best_for_each(among: np.ndarray, merit: np.ndarray) -> np.ndarray:
-            ranked = among[np.argsort(-merit[among], kind="stable")]
-            return ranked[np.unique(found.nearest[ranked], return_index=True)[1]]
-
-        best = best_for_each(on_target, peaks["logit"])
-        fitted = fit_weights(peaks[best], peaks[:0], peaks[found.clutter], max(30, 3 * len(best)))
-        merit, weights = scores_of(peaks)[:, :2] @ fitted[:2], tuple(fitted[: 1 + verifiers])
-        best = best_for_each(on_target, merit)
-
-        crowds, rivals, places = [], [], []
-        for own in (np.flatnonzero(scene == s) for s in np.unique(scene)):
-            shape = self._scenes.pyramids[scene[own[0]]].shape
-            frames = max(1, math.prod(shape) / (640 * 512))
-            scores = np.sort(peaks["score"][own])[::-1]
-            crowds.append(
-                scores[count] if (count := round(_MOST_PEAKS * frames)) < len(scores) else 0
-            )
-            queue = spaced(peaks, own[np.argsort(-merit[own], kind="stable")], _SPACING, len(own))
-            clutter = queue[~np.isin(queue, on_target)][: round(_LEAST_CHIPS * frames)]
-            rivals += merit[clutter[-1:]].tolist()
-            ranks = np.flatnonzero(np.isin(queue, on_target))
-            ranks = np.sort(ranks[np.unique(found.nearest[queue[ranks]], return_index=True)[1]])
-            places += ((ranks - (1 + _CHIPS_A_FIND) * np.arange(len(ranks))) / frames).tolist()
-
-        def floor(values: np.ndarray) -> float:
-            """Under the weakest targets, and further where they are few."""
-            low, middle = np.percentile(values, [2, 50])
-            return float(low - (middle - low + 0.2 * abs(middle)) * 2 / math.sqrt(len(values)))
-
-        min_score = max(floor(peaks["score"][best]), float(np.median(crowds)), 0)
-        counts = np.arange(_MOST_CHIPS)
-        worth = (np.array(places)[:, None] <= counts).sum(axis=0) / len(best) - _CHIP_PRICE * counts
-        first = np.clip(
-            worth.argmax() + 2 * _MOST_CHIPS / math.sqrt(len(best)), _LEAST_CHIPS, _MOST_CHIPS
-        )
-        decision = Decision(
-            weights=weights,
-            bias=fitted[2],
-            min_score=min_score,
-            score_per_logit=0.01,
-            overlap=_OVERLAP,
-        )
-        gate = Gate(
-            weights=weights,
-            floor=min(floor(merit[best]), float(np.median(rivals or [np.inf]))),
-            spacing=_SPACING,
-            first=int(first),
-            per_find=_CHIPS_A_FIND,
-        )
-        return decision, gate
 
     def _trained(self, groups: dict[int | None, Group]) -> Trained:
         group, scenes, chips = groups[None], self._scenes, self._collection.chips
