@@ -30,6 +30,8 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.scenes
+	$(BIN)/python -m benchmarks.templates
 	$(BIN)/python -m benchmarks.speed
 
 $(BIN)/python:

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.banks import DATA, arguments, bank_for
+from benchmarks.banks import DATA, SCENES, arguments, bank_for
 from streamdet import Detector
 from streamdet.evaluation.agreement import agreement
 from streamdet.labels import read_examples
@@ -29,11 +29,15 @@ FRAMES = {
     "clip": "parts/clips.png",
     "led": "parts/leds.png",
 }
+# YOLO26n's time for up to 640×512 pixels, in matchTemplate calls of 64×64 in 640×512.
+YOLO_CALLS = 5.5
 
 
 @cache
 def frames_of(name):
-    return [example.pixels for example in read_examples(DATA / FRAMES[name])]
+    return [
+        example.pixels for example in read_examples(DATA / FRAMES.get(name, f"{name}/test.csv"))
+    ]
 
 
 @cache
@@ -176,6 +180,46 @@ def kinds():
     print(f"  JPEG, decoding included: {ms:.2f} ms")
 
 
+def times_ms(search, frames):
+    """Each frame's least of three, which leaves out the machine's own hiccups."""
+    return np.min([[median_ms(search, [frame], 0) for frame in frames] for _ in range(3)], axis=0)
+
+
+def against_yolo():
+    """Times are for each 640×512 pixels, where a frame has more."""
+    scene = frames_of("sar")[0]
+    call, ratios = peers.opencv([scene[:64, :64].astype(np.float32)]), []
+    for name in SCENES:
+        frames, detect = frames_of(name), detector(name).detect
+        sizes = np.array([max(1, f.shape[0] * f.shape[1] / scene.size) for f in frames])
+        before, ours = median_ms(call, [scene], 0.3), times_ms(detect, frames)
+        yolo = YOLO_CALLS * (before + median_ms(call, [scene], 0.3)) / 2 * sizes
+        ratios.append(np.median(yolo / ours))
+        print(
+            f"  {name}: {np.median(ours):.1f} ms; YOLO {np.median(yolo):.0f} ({ratios[-1]:.1f}×); "
+            f"p99 {np.percentile(ours / sizes, 99) / np.median(ours / sizes):.1f}× the median",
+            flush=True,
+        )
+        for rows, cols in ((128, 128), (2160, 3840)):
+            repeats = -(-rows // frames[0].shape[0]), -(-cols // frames[0].shape[1])
+            tiled = np.tile(frames[0], repeats + (1,) * (frames[0].ndim - 2))[:rows, :cols].copy()
+            print(f"    {cols}×{rows}: {times_ms(detect, [tiled])[0]:.1f} ms")
+    print(f"  median: {np.median(ratios):.1f}×")
+
+
+def worst_cases():
+    """Grids of dots of a vehicle's size are the most target-like texture found."""
+    detect = detector("sar").detect
+    usual = times_ms(detect, frames_of("sar"))
+    print(f"  sar: p99 {np.percentile(usual, 99) / np.median(usual):.1f}× the median")
+    for pitch in (24, 32, 40, 48, 64):
+        dots = np.full((512, 640), 20, np.uint8)
+        for y, x in np.ndindex(512 // pitch, 640 // pitch):
+            cv2.circle(dots, (x * pitch + pitch // 2, y * pitch + pitch // 2), pitch // 5, 255, -1)
+        ms = times_ms(detect, [dots])[0]
+        print(f"  dots {pitch} px apart: {ms:.1f} ms ({ms / np.median(usual):.1f}× the median)")
+
+
 def screening():
     for name in FRAMES:
         kept, total = agreement(detector(name), detector(name, exhaustive=True), frames_of(name))
@@ -196,7 +240,9 @@ def commands():
 
 
 JOBS = {
+    "yolo": against_yolo,
     "peers": against_peers,
+    "worst": worst_cases,
     "sizes": sizes,
     "kinds": kinds,
     "screening": screening,
@@ -205,8 +251,6 @@ JOBS = {
 
 if __name__ == "__main__":
     OPTIONS = arguments(__doc__, JOBS)
-    for bank in FRAMES:
-        bank_for(bank, OPTIONS.banks)
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         for job in OPTIONS.names:

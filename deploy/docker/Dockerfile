@@ -15,7 +15,9 @@ ENV PATH=/opt/streamdet/bin:$PATH \
     XDG_CACHE_HOME=/var/cache/streamdet \
     NUMBA_CACHE_DIR=/var/cache/streamdet/numba
 USER 10001:10001
-# The detector is compiled for the CPU that it runs on, at the first start. Keep this to do it once.
+# This bank has every kind of group, so searching with it compiles the detector for the build's CPU.
+RUN --mount=source=tests/fixtures/bank-v2.npz,target=/bank.npz streamdet bench /bank.npz --seconds 0
+# On another model of CPU it is compiled at the first start. Keep this to do that once.
 VOLUME /var/cache/streamdet
 EXPOSE 5555 5556 9464
 HEALTHCHECK --interval=15s --start-period=300s \

@@ -52,11 +52,12 @@ class Correlator:
         self._spectra: dict[int, np.ndarray] = {}
 
     def warm_up(self) -> None:
-        for size in _tile_sizes(self._filters.shape):
-            # Tiles large enough to need slow planning go one at a time, or as a whole basis.
-            spectra = self._spectra_for(size)
-            inverse = transform(size, 1 if self._mixing is None else len(spectra), False)
-            inverse.plans(size - self._filters.shape[3] + 1)
+        """Make every plan that a frame of any size could need, by searching empty tiles."""
+        shape, mixed = self._filters.shape, self._mixing is not None
+        planes, gains = (np.zeros((n, 1, 1), "f4") for n in (shape[1], len(self._bounds) - 1))
+        for size in _tile_sizes(shape):
+            for count in range(1, _pairs_together(shape, mixed, size) + 1):
+                self._search(planes, np.ones((count, 2, 2), np.int64), size, gains, 0.0, gains[0])
 
     def tiling(self, rows: int, cols: int) -> tuple[float, int]:
         """The cheapest tile size for that many positions, after its cost in pixel transforms."""
@@ -70,28 +71,37 @@ class Correlator:
         """
         _, rows, cols = gains.shape
         size, batches = _schedule(self._filters.shape, self._mixing is not None, rows, cols)
-        spectra = self._spectra_for(size)
-        down, across = size - self._filters.shape[2] + 1, size - self._filters.shape[3] + 1
         scores = np.zeros((rows, cols), np.float32)
         for pairs in batches:
-            forward = transform(size, len(pairs) * len(planes), True)
-            (plan,) = forward.plans()
-            load_tiles(planes, pairs, forward.values, self._zero_sum)
-            plan.execute()
-            if self._mixing is not None:
-                responses = _responses(forward, spectra, across)
-                mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
-                keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
-                continue
-            batch = max(1, _tiles_in_cache(size) // len(pairs))
-            for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
-                highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
-                for k in range(first, stop, batch):
-                    raise_to(
-                        highest, _responses(forward, spectra[k : min(k + batch, stop)], across)
-                    )
-                keep_best(highest, pairs, across, gain, scores)
+            self._search(planes, pairs, size, gains, floor, scores)
         return scores
+
+    def _search(
+        self,
+        planes: np.ndarray,
+        pairs: np.ndarray,
+        size: int,
+        gains: np.ndarray,
+        floor: float,
+        scores: np.ndarray,
+    ) -> None:
+        spectra = self._spectra_for(size)
+        down, across = size - self._filters.shape[2] + 1, size - self._filters.shape[3] + 1
+        forward = transform(size, len(pairs) * len(planes), True)
+        (plan,) = forward.plans()
+        load_tiles(planes, pairs, forward.values, self._zero_sum)
+        plan.execute()
+        if self._mixing is not None:
+            responses = _responses(forward, spectra, across)
+            mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
+            keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
+            return
+        batch = max(1, _tiles_in_cache(size) // len(pairs))
+        for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
+            highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
+            for k in range(first, stop, batch):
+                raise_to(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
+            keep_best(highest, pairs, across, gain, scores)
 
     def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:
@@ -133,22 +143,27 @@ def _tiling(shape: tuple[int, ...], mixed: bool, rows: int, cols: int) -> tuple[
     return min(costs)
 
 
+def _pairs_together(shape: tuple[int, ...], mixed: bool, size: int) -> int:
+    count, channels = shape[:2]
+    # A batch reads each filter's spectrum once, and takes the GIL only a few times.
+    fit = _tiles_in_cache(size) // (max(count, channels) if mixed else channels)
+    if not mixed and count * channels * _tile_bytes(size) < _SHARED_CACHE_BYTES:
+        fit //= 2  # leaves room for the responses
+    return max(1, fit)
+
+
 @lru_cache(256)
 def _schedule(
     shape: tuple[int, ...], mixed: bool, rows: int, cols: int
 ) -> tuple[int, list[np.ndarray]]:
     """The tile size, and the batches of pairs of tiles, for filters of that `shape`."""
-    count, channels, height, width = shape
+    height, width = shape[2:]
     size = _tiling(shape, mixed, rows, cols)[1]
     down, across = size - height + 1, size - width + 1
     corners = [(r, c) for r in range(0, rows, down) for c in range(0, cols, across)]
     corners += [(rows, cols)] * (len(corners) % 2)  # an empty tile completes the last pair
     pairs = np.array(corners).reshape(-1, 2, 2)
-    # A batch reads each filter's spectrum once, and takes the GIL only a few times.
-    fit = _tiles_in_cache(size) // (max(count, channels) if mixed else channels)
-    if not mixed and count * channels * _tile_bytes(size) < _SHARED_CACHE_BYTES:
-        fit //= 2  # leaves room for the responses
-    together = max(1, fit)
+    together = _pairs_together(shape, mixed, size)
     return size, [pairs[i : i + together] for i in range(0, len(pairs), together)]
 
 

@@ -53,8 +53,8 @@ class Detector:
         """Make the plans and compiled kernels now, so that the first frame does not wait."""
         for search in self._searches:
             search.correlation.warm_up()
-        side = min(2 * self._margin, 1024)
-        frame = np.random.default_rng(0).random((side, side), np.float32)
+        rows, cols = (min(max(2 * self._margin, side), 1024) for side in self.bank.frame_shape)
+        frame = np.random.default_rng(0).random((rows, cols), np.float32)
         frame[0, 0] = np.nan
         self.detect(frame, best=1)
         for dtype in (np.uint8, np.uint16):

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamdet.bank import Group
 from streamdet.detection.poses import TurnedFilters, turn_filters
-from streamdet.detection.refine import close_calls, lay_out
+from streamdet.detection.refine import close_calls, lay_out, warm_up_close_calls
 from streamdet.detection.screen import Candidates, Screen, Survey
 from streamdet.features.pyramid import Planes
 from streamdet.kernels.refine import refine
@@ -24,6 +24,7 @@ class NormalisedCorrelation:
 
     def warm_up(self) -> None:
         self._screen.correlator.warm_up()
+        warm_up_close_calls()
 
     def screen(self, level: int, planes: Planes, wanted: Wanted) -> Survey | None:
         survey = self._screen.survey(planes.values, wanted.min_score)

@@ -10,6 +10,7 @@ from streamdet.kernels.patch import mask_runs
 from streamdet.kernels.refine import POSE, Layout
 from streamdet.kernels.shortlist import CANDIDATE, ENTRY
 from streamdet.kernels.simd import in_strips
+from streamdet.peaks import join
 
 
 def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
@@ -84,6 +85,12 @@ def close_calls(group: Group, peaks: np.ndarray, candidates: Candidates) -> Cand
     if len(close) > (most := search.second_looks + len(candidates.places) // 16):
         close = close[np.abs(peaks["logit"][close] - borderline).argsort(kind="stable")[:most]]
     return Candidates(*_with_every_filter(peaks, close, *candidates, retried))
+
+
+def warm_up_close_calls() -> None:
+    """Noise has none, so searching it would leave this kernel to be compiled on a real frame."""
+    lists = np.empty(0, CANDIDATE), np.empty((0, 0), ENTRY)
+    _with_every_filter(join([]), np.empty(0, np.int64), *lists, 0)
 
 
 @kernel
