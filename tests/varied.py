@@ -9,21 +9,24 @@ SHAPE = (150, 200)
 LABELS = ("blob", "ring")
 
 
-def example(seed, labels=LABELS, boxed=None):
-    """One of each label among streaks. Those not in `boxed` are left without a box."""
+def example(seed, labels=LABELS):
+    """One of each label among streaks."""
     rng = np.random.default_rng(seed)
     frame = 60 + 150 * cv2.GaussianBlur(rng.normal(size=SHAPE), (0, 0), 6)
     for ends in rng.integers(0, SHAPE[::-1], (3, 2, 2)).tolist():
         cv2.line(frame, *ends, rng.uniform(90, 170), 2)
     boxes, strip = [], SHAPE[1] // len(labels)
     for label, k in zip(labels, rng.permutation(len(labels)), strict=True):
-        width, height = rng.permutation(rng.integers(9, 19) * np.array([1, rng.uniform(0.5, 1)]))
-        width, height = round(width), round(height)
+        axes = (rng.integers(8, 20) * np.array([1, rng.uniform(0.35, 1)])).round().astype(int)
+        turn = rng.uniform(0, np.pi)
+        cos, sin = np.cos(turn), np.sin(turn)
+        width, height = (round(np.hypot(*axes * way)) for way in ((cos, sin), (sin, cos)))
         x, y = int(k * strip + rng.integers(22, strip - 22)), int(rng.integers(22, SHAPE[0] - 22))
         thickness = 2 if label == "ring" else -1
-        cv2.ellipse(frame, (x, y), (width, height), 0, 0, 360, rng.uniform(130, 220), thickness)
-        if boxed is None or label in boxed:
-            boxes.append(Box(label, x - width, y - height, 2 * width + 1, 2 * height + 1))
+        cv2.ellipse(
+            frame, (x, y), axes.tolist(), np.degrees(turn), 0, 360, rng.uniform(110, 220), thickness
+        )
+        boxes.append(Box(label, x - width, y - height, 2 * width + 1, 2 * height + 1))
     pixels = (frame + rng.normal(0, 8, SHAPE)).clip(0, 255).astype("u1")
     return Example(f"{seed}.png", pixels, tuple(boxes))
 

@@ -48,7 +48,9 @@ def train(
     ] = None,
     features: Annotated[
         str | None,
-        Option(help=_PIN + "intensity, root, log, contrast, gradient, colour or channels."),
+        Option(
+            help=_PIN + "intensity, root, log, contrast, gradient, colour, channels or direction."
+        ),
     ] = None,
     cell: Annotated[int | None, Option(help="Pin the pixels a side of a feature cell.")] = None,
     window: Annotated[float | None, Option(help="Pin the window, as a part of the box.")] = None,

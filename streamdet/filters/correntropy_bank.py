@@ -8,6 +8,8 @@ own are constrained to give 0, and a little ridge softens all the constraints.
 Windows are (n, channels, rows, cols), in standard deviations. `present` is (n, rows, cols).
 """
 
+import math
+
 import numpy as np
 from scipy import fft, linalg
 
@@ -102,9 +104,12 @@ class UnconstrainedDesign(KernelTable):
         """φ of each window as one row, without the constant term."""
         return self.features(windows, present)[:-1].swapaxes(0, 1).reshape(len(windows), -1)
 
-    def solve(self, target: np.ndarray, clutter: np.ndarray) -> np.ndarray:
-        """The flat planes h_r that give 1 for the mean row `target`, and 0 for `clutter`."""
+    def solve(self, target: np.ndarray, clutter: np.ndarray) -> tuple[np.ndarray, float]:
+        """Flat planes h_r from two mean rows, and their output for `target`.
+
+        On clutter, the output has zero mean and unit variance.
+        """
         h = linalg.cho_solve(self._factor, target - clutter)
-        h /= max(h @ (target - clutter), 1e-9)
+        height = math.sqrt(max(h @ (target - clutter), 1e-9))
         values = h.size // (len(self.levels) - 1)
-        return np.append(h, np.full(values, -h @ clutter / values))
+        return np.append(h, np.full(values, -h @ clutter / values)) / height, height

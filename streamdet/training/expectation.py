@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from streamdet.evaluation.matching import Outcome
+from streamdet.training.collect import PICTURE_FOLDS
 from streamdet.training.progress import Suspect
 from streamdet.training.sampling import spread
 from streamdet.training.validation import Validation
@@ -16,6 +17,7 @@ from streamdet.training.validation import Validation
 _WEAK, _USELESS = 0.5, 0.1  # of the lesser of a class's recall and precision
 _FEW = 30  # examples of a class
 _MOST_FRAMES = 100
+_SEEN = 1 - 1 / PICTURE_FOLDS
 
 
 def from_frames(
@@ -35,18 +37,21 @@ def from_frames(
     table, frames = np.array(counts), area / frame_area
     return {
         "from": f"{len(table)} held-out picture{'s' * (len(table) != 1)} that chose no setting",
-        "all": figures(table.sum(axis=1), alarms.total(), frames),
+        "all": figures(table.sum(axis=1), alarms.total(), frames, _SEEN),
         "labels": {
-            label: figures(table[:, k], alarms[label], frames)
+            label: figures(table[:, k], alarms[label], frames, _SEEN)
             for k, label in enumerate(held_out.labels)
         },
     }
 
 
-def figures(counts: np.ndarray, alarms: int | None = None, frames: float = 1) -> dict[str, Any]:
+def figures(
+    counts: np.ndarray, alarms: int | None = None, frames: float = 1, seen: float = 1
+) -> dict[str, Any]:
     """`counts` has a row of (found, targets) for each picture.
 
-    The interval is Wilson's, at 95%. Targets in one picture fare alike, so they count for less.
+    The interval is Wilson's, at 95%. Targets in one picture fare alike, so they count for less. The
+    tested bank had `seen` of the pictures, so the finished one may miss only that part as many.
     """
     found, targets = counts.sum(axis=0).tolist()
     result: dict[str, Any] = {"targets": targets, "found": found, "interval": None}
@@ -62,7 +67,8 @@ def figures(counts: np.ndarray, alarms: int | None = None, frames: float = 1) ->
         )
         doubt = 1.96**2 * max(alike, 1) / targets
         reach = math.sqrt(doubt * recall * (1 - recall) + doubt**2 / 4)
-        result["interval"] = [(recall + doubt / 2 + way * reach) / (1 + doubt) for way in (-1, 1)]
+        low, high = ((recall + doubt / 2 + way * reach) / (1 + doubt) for way in (-1, 1))
+        result["interval"] = [low, 1 - (1 - high) * seen]
     if alarms is not None:
         result |= {"false_alarms": alarms, "false_alarms_per_frame": alarms / frames}
     return result

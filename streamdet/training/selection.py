@@ -26,12 +26,14 @@ _SKETCH_FRAMES = 10
 _PROMISING, _WITHIN_REACH = 0.95, 0.05
 _FLAWLESS = 0.99  # no other recipe could help
 _OVERLAPS = (0.5, 0.4, 0.3, 0.2, 0.1)
+_CHANCE = 0.002  # of merit
 
 
 @dataclass(frozen=True)
 class _Entry:
     name: str
     trained: list[Trained]
+    overlap: float  # the most that it should allow
     validation: Validation  # on the fold that chooses
     # Where the last fit is costly, it waits until the recipe has won.
     finish: Callable[[Tell], list[Trained]] | None = None
@@ -69,10 +71,16 @@ class _Contest:
         trained: list[Trained],
         finish: Callable[[Tell], list[Trained]] | None = None,
     ) -> _Entry:
-        self.entries.append(
-            entry := _Entry(name, trained, self.validate(trained, CHOOSING), finish)
-        )
-        self.note(name, entry.validation)
+        # Suppress more, for as long as that removes duplicates and no neighbours.
+        overlap, best = _OVERLAPS[0], self.validate(trained, CHOOSING)
+        for tighter in _OVERLAPS[1:] if best.merit < _FLAWLESS else ():
+            validation = self.validate(_within(trained, tighter), CHOOSING)
+            if validation.merit < best.merit - _CHANCE:
+                break
+            if validation.merit > best.merit + _CHANCE:
+                overlap, best = tighter, validation
+        self.entries.append(entry := _Entry(name, _within(trained, overlap), overlap, best, finish))
+        self.note(name, best)
         return entry
 
     @property
@@ -88,7 +96,7 @@ def select(collection: Collection, labels: list[str], options: Options, tell: Te
     trained = winner.finish(part_of(tell, 0.75, 0.97)) if winner.finish else winner.trained
 
     tell("setting the threshold", 0.97)
-    trained = _least_overlap(contest, trained, winner.validation)
+    trained = _within(trained, winner.overlap)
     folds = sorted({CHOOSING, REPORTING, *trained[0].held_out})
     held_out = reduce(add, (contest.validate(trained, fold) for fold in folds))
     area = math.prod(collection.frame_shape)
@@ -139,28 +147,14 @@ def _hold(
         contest.enter("rigid", rigid.train(part_of(tell, 0.95, 1)))
 
 
-def _least_overlap(contest: _Contest, trained: list[Trained], so_far: Validation) -> list[Trained]:
-    """Suppress more, for as long as that removes duplicates and no neighbours."""
-
-    def within(group: Group, overlap: float) -> Group:
+def _within(trained: list[Trained], overlap: float) -> list[Trained]:
+    def limited(group: Group) -> Group:
         return group.but(decision=group.decision.but(overlap=min(overlap, group.decision.overlap)))
 
-    best, merit = trained, so_far.merit
-    for overlap in (o for o in _OVERLAPS if o < max(t.group.decision.overlap for t in trained)):
-        tighter = [
-            replace(
-                each,
-                group=within(each.group, overlap),
-                held_out={fold: within(g, overlap) for fold, g in each.held_out.items()},
-            )
-            for each in trained
-        ]
-        gain = contest.validate(tighter, CHOOSING).merit - merit
-        if gain < 0 or merit + gain >= 1:
-            break
-        if gain > 0.002:
-            best, merit = tighter, merit + gain
-    return best
+    return [
+        replace(t, group=limited(t.group), held_out={k: limited(g) for k, g in t.held_out.items()})
+        for t in trained
+    ]
 
 
 def _moved(group: Group, old: float, new: float) -> Group:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from streamdet.evaluation.coco import average_precisions
 from streamdet.evaluation.curves import curve
 from streamdet.evaluation.matching import MatchedFrame, Outcome, match
 from streamdet.evaluation.run import all_peaks
-from streamdet.labels import Example
+from streamdet.labels import Box, Example
 from streamdet.training.calibration import NOTHING, Alarms, Threshold, choose_threshold
 from streamdet.training.collect import Picture
 from streamdet.training.parallel import each
@@ -84,6 +84,13 @@ def validate(
 
     def matched(picture: Picture) -> MatchedFrame:
         peaks = all_peaks(detector, Example(picture.name, picture.pixels, picture.boxes), threshold)
-        return match(peaks, picture.boxes, labels, picture.ignored)
+        return match(peaks, list(map(_hittable, picture.boxes)), labels, picture.ignored)
 
     return Validation(pictures, each(matched, pictures), tuple(labels))
+
+
+def _hittable(box: Box) -> Box:
+    """A point target's label is only good to a pixel, so a detection that near must hit it."""
+    width, height = max(box.width, 4), max(box.height, 4)
+    left, top = box.x - (width - 1) / 2, box.y - (height - 1) / 2
+    return replace(box, left=left, top=top, width=width, height=height)

@@ -84,7 +84,7 @@ def overlaps(peaks: np.ndarray, boxes: tuple[tuple[float, ...], ...]) -> np.ndar
 
 def at_target(peaks: np.ndarray, sample: Sample) -> np.ndarray:
     x, y, width, height, _ = sample.box
-    return np.hypot(peaks["x"] - x, peaks["y"] - y) <= math.sqrt(width * height) / 4
+    return np.hypot(peaks["x"] - x, peaks["y"] - y) <= max(math.sqrt(width * height) / 4, 1)
 
 
 def target_peaks(search: GroupSearch, sample: Sample, rivals: bool = True) -> TargetPeaks:

@@ -10,11 +10,10 @@ from streamdet.features.protocol import Features
 from streamdet.training.collect import PICTURE_FOLDS, SMALLEST_WINDOW, Chip
 from streamdet.training.recipe import Range
 from streamdet.training.sampling import spread
+from streamdet.training.shapes import STEADY, arc, by_size
 
 FOLDS = 4
 
-_ALIKE = 1.35  # the ratio of widths, or heights, within which two classes share a window
-_STEADY = 1.15  # boxes whose sizes vary less than this are taken as one size, loosely drawn
 _WORKING_SIZE = 180  # pixels a side of a box, past which training works at half resolution
 _BLOCKS = 12  # runs of consecutive examples in a class; a run stays in one fold
 
@@ -161,18 +160,12 @@ def families(
     for label in sorted(set(labels)):
         own = labels == label
         low, middle, high = np.percentile(sizes[own], [5, 50, 95])
-        sizes[own] = sizes[own] / middle if high > _STEADY * low else 1
+        sizes[own] = sizes[own] / middle if high > STEADY * low else 1
         windows[label] = np.percentile(boxes[own] / sizes[own, None], 70, axis=0)
 
-    kin: list[list[str]] = []
-    for label in sorted(targets, key=lambda name: (windows[name].prod(), name)):
-        for members in kin:
-            sides = np.array([windows[name] for name in (*members, label)])
-            if (sides.max(axis=0) <= _ALIKE * sides.min(axis=0)).all():
-                members.append(label)
-                break
-        else:
-            kin.append([label])
+    kin = by_size(
+        sorted(targets, key=lambda name: (windows[name].prod(), name)), windows.__getitem__
+    )
 
     found = []
     for members in kin:
@@ -189,22 +182,8 @@ def families(
                 sizes[order],
                 float(width),
                 float(height),
-                rotations or _arc([chips[i].box.angle or 0.0 for i in np.flatnonzero(own)]),
+                rotations or arc([chips[i].box.angle or 0.0 for i in np.flatnonzero(own)]),
                 scales or ((float(seen[0]), float(seen[1])) if np.ptp(seen) else None),
             )
         )
     return found
-
-
-def _arc(angles: list[float]) -> Range | None:
-    """The shortest arc that holds `angles`; the whole circle if they are spread all round it."""
-    ordered = np.unique(np.mod(angles, 360))
-    if not ordered.any():
-        return None
-    gaps = np.diff(ordered, append=ordered[0] + 360)
-    # The widest gap among n random angles is about ln(n) / n of the circle.
-    if gaps.max() < min(150, 1.5 * 360 * math.log(len(ordered) + 1) / len(ordered)):
-        return 0.0, 360.0
-    low = float(ordered[(gaps.argmax() + 1) % len(ordered)])
-    low -= 360 * (low >= 180)
-    return low, low + 360 - float(gaps.max())

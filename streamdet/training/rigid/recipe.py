@@ -81,7 +81,9 @@ class RigidRecipe:
         for fold in reversed(range(family.fold_count)):  # fold 0 last: the finished fit reuses it
             tell("testing on held-out examples", 0.8 - 0.15 * (fold + 1) / family.fold_count)
             folds[fold] = fitter.examine(choices, fold)
-        scored = Scored(Evidence.pooled([evidence for _, evidence in folds.values()]))
+        scored = Scored(
+            Evidence.pooled([evidence for _, evidence in folds.values()]), choices.verifier
+        )
         # With a share of the rate comes a frame that is larger by as much.
         rate, area = self._options.false_alarms, math.prod(collection.frame_shape) * shares
         calibration = scored.calibrate(rate, area)

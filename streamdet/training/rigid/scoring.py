@@ -28,7 +28,7 @@ def _leaders(groups: list[np.ndarray], weights: np.ndarray) -> tuple[np.ndarray,
 class Scored:
     """Evidence on one scale: the logit of the confidence."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, verified: bool = True) -> None:
         self.evidence = evidence
         targets = evidence.targets
         clutter = {source: join(peaks) for source, peaks in evidence.clutter.items()}
@@ -41,7 +41,7 @@ class Scored:
             if len(self.found) and len(objects) + len(background):
                 self.weights = fit_weights(self.found, objects, background, count)
         self._negatives = join([objects, hardest(background, self.weights, count)])
-        self._verified = bool(self.found["verifier_scores"].any())
+        self._verified = verified
         if not self._verified:
             self.weights[1] = 0
         self.found, self.own = _leaders([s.own for s in targets], self.weights)

@@ -120,7 +120,7 @@ def tune(
         if len(losses.setdefault(choices, [])) < count:
             group, found = fitter.examine(choices, count - 1)
             evidence.setdefault(choices, []).append(found)
-            scored = Scored(Evidence.pooled(evidence[choices]))
+            scored = Scored(Evidence.pooled(evidence[choices]), choices.verifier)
             losses[choices].append(scored.loss)
             if count in (1, folds):
                 costs[choices] = fitter.run_cost(group, scored)

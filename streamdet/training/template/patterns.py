@@ -12,12 +12,11 @@ from streamdet.features.exposure import normalise
 from streamdet.labels import Box
 from streamdet.training.collect import Chip, Collection
 from streamdet.training.recipe import Range
+from streamdet.training.shapes import STEADY, arc, by_size
 
 Mix = tuple[float, float, float] | None
 
 _SMALLEST = 8  # pixels a side: a point target is known by the background around it
-_STEADY = 1.15  # boxes whose sizes vary less than this are taken as one size, loosely drawn
-_ALIKE = 1.35  # the ratio of widths, or heights, within which two templates share a window
 _TINTED = 0.02  # of the edges' energy: with less off the grey axis, a template counts as grey
 _DIM = 0.1  # of that energy: with less in brightness, the colours are mixed to show the edges
 
@@ -84,16 +83,9 @@ def cut_patterns(collection: Collection, labels: set[str]) -> list[Pattern]:
 
 def kin(patterns: list[Pattern]) -> list[list[Pattern]]:
     """Groups whose members can share their features and a window."""
-    groups: list[list[Pattern]] = []
-    for pattern in patterns:
-        for members in groups:
-            sides = np.array([each.known.shape for each in (*members, pattern)])
-            if members[0].mix == pattern.mix and (sides.max(0) <= _ALIKE * sides.min(0)).all():
-                members.append(pattern)
-                break
-        else:
-            groups.append([pattern])
-    return groups
+    mixes = dict.fromkeys(pattern.mix for pattern in patterns)
+    alike = ([pattern for pattern in patterns if pattern.mix == mix] for mix in mixes)
+    return [group for own in alike for group in by_size(own, lambda each: each.known.shape)]
 
 
 def _sharpest(collection: Collection, chip: Chip) -> Chip:
@@ -147,19 +139,11 @@ def labelled_ranges(collection: Collection, labels: set[str]) -> tuple[Range | N
     chips = [[chip for chip in collection.chips if chip.box.label == name] for name in labels]
     sizes = np.concatenate([_sizes(each) for each in chips])
     scales = (float(sizes.min()), float(sizes.max())) if np.ptp(sizes) else None
-    angles = np.unique([(chip.box.angle or 0) % 360 for each in chips for chip in each])
-    if not angles.any():
-        return None, scales
-    gaps = np.diff(angles, append=angles[0] + 360)
-    if gaps.max() < 150:
-        return (0.0, 360.0), scales
-    low = float(angles[(gaps.argmax() + 1) % len(angles)])
-    low -= 360 * (low >= 180)
-    return (low, low + 360 - float(gaps.max())), scales
+    return arc([chip.box.angle or 0 for each in chips for chip in each]), scales
 
 
 def _sizes(chips: list[Chip]) -> np.ndarray:
     """Each box's size over its class's."""
     sizes = np.sqrt([chip.box.width * chip.box.height for chip in chips])
-    steady = sizes.max() <= _STEADY * sizes.min()
+    steady = sizes.max() <= STEADY * sizes.min()
     return np.ones(len(chips)) if steady else (sizes / np.median(sizes)).clip(1 / 8, 32)

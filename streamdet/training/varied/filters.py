@@ -196,7 +196,7 @@ class FilterFitter:
             return windows.reshape(-1, *shape), np.ones((len(windows), WINDOW, WINDOW), np.bool_)
 
         design = UnconstrainedDesign(*whole(hard), self._pins.get("sigma", _SIGMA), _LOADING)
-        planes, claims = [], hard @ weights.T
+        solved, claims = [], hard @ weights.T
         for label, (_, _, windows) in views.items():
             own = np.flatnonzero(labels == self.scenes.labels[label])
             scores = windows @ weights[own].T
@@ -205,7 +205,10 @@ class FilterFitter:
                     design.rows(*whole(pool[_claimed(table, k)])).mean(axis=0)
                     for pool, table, k in ((windows, scores, column), (hard, claims, p))
                 ]
-                planes.append(design.solve(*means).reshape(-1, *shape))
+                solved.append(design.solve(*means))
+        # As with MACH, a class that is hard to tell from clutter must not drown the others.
+        typical = np.median([height for _, height in solved])
+        planes = (h.reshape(-1, *shape) / typical for h, _ in solved)
         return Correntropy.fit(Solutions(design, planes, standardised=False))
 
 

@@ -12,7 +12,7 @@ from streamdet.training.varied.scenes import Scenes
 
 # Counts are for 640×512 pixels.
 MOST_PEAKS = 500  # that the correntropy is shown in a typical frame
-_LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 96, 2  # that the network is shown
+_LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 80, 2  # that the network is shown
 _CHIP_PRICE = 5e-4  # the share of the targets that one more chip a frame must find
 _ON_TARGET = 0.35  # overlap, from which the network can correct a peak's box
 _SPACING = 0.45

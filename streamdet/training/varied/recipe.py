@@ -103,7 +103,7 @@ class VariedRecipe:
         mirror, flip, other = symmetry.mirror, symmetry.flip, len(network.networks) - 1
         looks = [
             Look(),
-            Look(network=other, mirror=mirror, flip=flip, least_logit=-3.5, share=0.65),
+            Look(network=other, mirror=mirror, flip=flip, least_logit=-3, share=0.65),
         ]
         if mirror or flip or other:
             looks.append(Look(mirror=mirror, flip=flip and not mirror, least_logit=-1.5, share=0.4))

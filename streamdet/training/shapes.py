@@ -1,0 +1,41 @@
+"""What the labelled boxes say about the sizes and angles to search."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamdet.training.recipe import Range
+
+T = TypeVar("T")
+STEADY = 1.15  # boxes whose sizes vary less than this are taken as one size, loosely drawn
+_ALIKE = 1.35  # the ratio of widths, or heights, within which two things share a window
+
+
+def by_size(items: Iterable[T], sides: Callable[[T], Any]) -> list[list[T]]:
+    """Sets whose members can share a window."""
+    groups: list[list[T]] = []
+    for item in items:
+        for members in groups:
+            table = np.array([sides(each) for each in (*members, item)])
+            if (table.max(axis=0) <= _ALIKE * table.min(axis=0)).all():
+                members.append(item)
+                break
+        else:
+            groups.append([item])
+    return groups
+
+
+def arc(angles: list[float]) -> Range | None:
+    """The shortest arc that holds `angles`; the whole circle if they are spread all round it."""
+    ordered = np.unique(np.mod(angles, 360))
+    if not ordered.any():
+        return None
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    # The widest gap among n random angles is about ln(n) / n of the circle.
+    if gaps.max() < min(150, 1.5 * 360 * math.log(len(ordered) + 1) / len(ordered)):
+        return 0.0, 360.0
+    low = float(ordered[(gaps.argmax() + 1) % len(ordered)])
+    low -= 360 * (low >= 180)
+    return low, low + 360 - float(gaps.max())
