@@ -17,6 +17,7 @@ from streamdet.training.collect import PICTURE_FOLDS, Collection
 from streamdet.training.progress import Suspect
 from streamdet.training.recipe import Options, Tell, Trained, at_one_level, part_of
 from streamdet.training.rigid.recipe import RigidRecipe
+from streamdet.training.shapes import most_overlap
 from streamdet.training.validation import MOST_FRAMES, Validation, validate
 from streamdet.training.varied.recipe import VariedRecipe, suits
 
@@ -26,6 +27,7 @@ _SKETCH_FRAMES = 10
 _PROMISING, _WITHIN_REACH = 0.95, 0.05
 _FLAWLESS = 0.99  # no other recipe could help
 _OVERLAPS = (0.5, 0.4, 0.3, 0.2, 0.1)
+_LEAST_OVERLAP = 0.35  # that detections may have at first, beyond what labelled neighbours have
 _CHANCE = 0.002  # of merit
 
 
@@ -50,6 +52,9 @@ class Selection:
 class _Contest:
     def __init__(self, collection: Collection, labels: list[str]) -> None:
         self._pictures, self._labels = collection.pictures, labels
+        self._overlap = min(
+            most_overlap(p.boxes for p in self._pictures) + _LEAST_OVERLAP, _OVERLAPS[0]
+        )
         self.entries: list[_Entry] = []
         self.tried: list[dict[str, Any]] = []
 
@@ -72,8 +77,8 @@ class _Contest:
         finish: Callable[[Tell], list[Trained]] | None = None,
     ) -> _Entry:
         # Suppress more, for as long as that removes duplicates and no neighbours.
-        overlap, best = _OVERLAPS[0], self.validate(trained, CHOOSING)
-        for tighter in _OVERLAPS[1:] if best.merit < _FLAWLESS else ():
+        overlap, best = self._overlap, self.validate(_within(trained, self._overlap), CHOOSING)
+        for tighter in (o for o in _OVERLAPS if o < self._overlap and best.merit < _FLAWLESS):
             validation = self.validate(_within(trained, tighter), CHOOSING)
             if validation.merit < best.merit - _CHANCE:
                 break

@@ -1,11 +1,14 @@
-"""What the labelled boxes say about the sizes and angles to search."""
+"""What the labelled boxes say about the sizes, angles and overlaps to expect."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
 
+from streamdet.kernels.boxes import overlap
+from streamdet.labels import Box
 from streamdet.training.recipe import Range
 
 T = TypeVar("T")
@@ -39,3 +42,12 @@ def arc(angles: list[float]) -> Range | None:
     low = float(ordered[(gaps.argmax() + 1) % len(ordered)])
     low -= 360 * (low >= 180)
     return low, low + 360 - float(gaps.max())
+
+
+def most_overlap(pictures: Iterable[Sequence[Box]]) -> float:
+    """The greatest intersection over union of any two boxes in one picture, of its first 100."""
+    poses = (
+        [(b.x, b.y, float(b.width), float(b.height), float(b.angle or 0)) for b in boxes[:100]]
+        for boxes in pictures
+    )
+    return max((overlap(a, b) for own in poses for a, b in combinations(own, 2)), default=0.0)

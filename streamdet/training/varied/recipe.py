@@ -20,7 +20,7 @@ from streamdet.verifiers.network import Look, Network
 
 _PINS = {"features", "partitions", "sigma", "verifier"}
 _MOST_FRAMES = 60  # of each fold, that set the floors
-_STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 20, 1000, 5000
+_STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 20, 1000, 6000
 _RATE = 5e-3
 # The finished networks go on from those that held pictures out, which keeps their logits alike.
 _LAST_STEPS, _LAST_RATE = 0.4, 0.4
