@@ -1,3 +1,4 @@
+import fcntl
 import shutil
 from pathlib import Path
 
@@ -48,10 +49,14 @@ def other_bank_path(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def sar_bank_path(tmp_path_factory):
-    """The ten MSTAR vehicles, trained with no options. Its tests need `scenes.needs_data`."""
-    path = tmp_path_factory.mktemp("bank") / "vehicles.npz"
-    streamdet.train(scenes.DATA / "mstar" / "train.csv", clutter=scenes.DATA / "sar-clutter").save(
-        path
-    )
-    return path
+def sar_bank_path(tmp_path_factory, worker_id):
+    """The ten MSTAR vehicles, pinned as training would choose. Needs `scenes.needs_data`."""
+    folder = tmp_path_factory.getbasetemp()
+    path = (folder if worker_id == "master" else folder.parent) / "vehicles.npz"
+    with path.with_suffix(".lock").open("w") as lock:  # parallel workers share one
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            pins = scenes.QUICK | {"features": "root", "window": 0.75, "partitions": 36}
+            labels, clutter = scenes.DATA / "mstar" / "train.csv", scenes.DATA / "sar-clutter"
+            streamdet.train(labels, clutter=clutter, **pins).save(path)
+    return Path(shutil.copy(path, tmp_path_factory.mktemp("bank")))

@@ -4,11 +4,13 @@ import io
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 from streamdet import Bank, Detector, InputError
-from tests import scenes
+from streamdet.evaluation.description import describe
+from tests import scenes, varied
 
 OBJECTS = [("alpha", 11, 70), ("beta", 97, 22)]
 
@@ -50,6 +52,37 @@ def test_format_version_1_opens_whole():
     assert Detector(rewritten).detect(scenes.scene(OBJECTS)) == found
     assert min(d.correntropy for d in found) > 0.5
     assert bank.report["groups"][0]["labels"] == {"alpha": 8, "beta": 8}
+
+
+def test_format_version_2_opens_whole_with_each_kind_of_group():
+    bank = Bank.load(Path(__file__).parent / "fixtures" / "bank-v2.npz")
+    kinds = [[verifier.kind for verifier in group.verifiers] for group in bank.groups]
+    assert kinds == [["correntropy"], ["correntropy", "network"], ["template"]]
+    assert describe(bank).count("Labels") == 3
+    detector = Detector(bank)
+    assert scenes.places(detector.detect(scenes.scene(OBJECTS))) == scenes.centres(OBJECTS)
+    ring, blob = detector.detect(varied.example(100).pixels)
+    assert (ring.label, blob.label) == ("ring", "blob")
+    assert (ring.x, ring.y, blob.x, blob.y) == pytest.approx((148, 77, 33, 49), abs=1)
+    part = cv2.resize(120 + 30 * scenes.pattern("part"), None, fx=1.5, fy=1.5, interpolation=2)
+    (found,) = detector.detect(scenes.paste(scenes.scene() * 1.0, part, 80.3, 60.6, 40))
+    assert (found.x, found.y, found.angle) == pytest.approx((80.3, 60.6, 40), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda v, a: v["view"].update(side=64), "do not lead from a chip"),
+        (lambda v, a: v["view"].update(labels=["x", "y"]), "no filter has"),
+        (lambda v, a: v["looks"][0].update(network=2), "network that it lacks"),
+        (lambda v, a: v["priors"].pop(), "size priors"),
+        (lambda v, a: a.update({"1/verifiers/1/networks/1/2/biases": np.ones(3, "f4")}), "hold"),
+    ],
+)
+def test_an_inconsistent_network_is_refused(change, message):
+    bank = Bank.load(Path(__file__).parent / "fixtures" / "bank-v2.npz")
+    with pytest.raises(InputError, match=message):
+        Bank.from_bytes(edited(bank, lambda m, a: change(m["groups"][1]["verifiers"][1], a)))
 
 
 def test_a_failed_write_leaves_the_old_bank(bank, tmp_path, monkeypatch):
