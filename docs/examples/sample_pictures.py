@@ -20,7 +20,7 @@ for folder, seed in (("train", 0), ("test", 100)):
     Path(folder).mkdir()
     rows = ["image,label,left,top,width,height"]
     for i in range(PICTURES):
-        camera = Simulator(seed + i, TRAFFIC)  # each seed has other ground
+        camera = Simulator(seed + i, TRAFFIC)  # each seed has other clutter
         cv2.imwrite(f"{folder}/{i}.png", camera.frame(8 * i))
         for box in camera.truth(8 * i):
             rows.append(f"{i}.png,{box.label},{box.left:g},{box.top:g},{box.width},{box.height}")

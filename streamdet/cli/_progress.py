@@ -14,7 +14,7 @@ _MOST_SHOWN = 24
 
 
 class ConsoleProgress(Progress):
-    """A bar on a terminal, and a line for each step in a log."""
+    """A bar on a terminal, and in a log a line for each step and each tenth of the work."""
 
     def __init__(self) -> None:
         self._bar = progress.Progress(
@@ -26,7 +26,7 @@ class ConsoleProgress(Progress):
             disable=not sys.stderr.isatty(),
         )
         self._task = self._bar.add_task("", total=1)
-        self._doing = ""
+        self._said = "", 0
         self._suspects: list[Suspect] = []
 
     def __enter__(self) -> Self:
@@ -38,9 +38,9 @@ class ConsoleProgress(Progress):
 
     def step(self, doing: str, done: float) -> None:
         self._bar.update(self._task, description=doing, completed=done)
-        if self._bar.disable and doing != self._doing:
+        if self._bar.disable and (doing, int(10 * done)) != self._said:
             print(f"{done:4.0%} {doing}", file=sys.stderr)
-        self._doing = doing
+        self._said = doing, int(10 * done)
 
     def suspect(self, suspect: Suspect) -> None:
         self._suspects.append(suspect)

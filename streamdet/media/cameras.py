@@ -54,10 +54,10 @@ def network_camera(
     """
     try:
         parts = urlsplit(url)
-        sound = parts.hostname and parts.port != 0 and url.count("@") == parts.netloc.count("@")
+        valid = parts.hostname and parts.port != 0 and url.count("@") == parts.netloc.count("@")
     except ValueError:
-        sound = False
-    if not sound or parts.scheme not in ("rtsp", "rtsps"):
+        valid = False
+    if not valid or parts.scheme not in ("rtsp", "rtsps"):
         raise InputError(
             "a camera's address is rtsp://[USER:PASSWORD@]HOST[:PORT]/PATH; "
             "in a password, write / as %2F, ? as %3F, # as %23 and @ as %40"

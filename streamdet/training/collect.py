@@ -20,7 +20,8 @@ from streamdet.labels import Box, Example
 DEFAULT_FRAME_SHAPE = (512, 640)
 _CONTEXT = 1.7  # a chip's size over its box's: room for a wider window and for alignment
 _LARGEST_CHIP = 360  # pixels a side of a box, past which its chip is stored at half resolution
-_PICTURE_BYTES, _CHIP_BYTES = 2**28, 2**29  # for each sample of pictures, and each class's chips
+_LABELLED_BYTES, _EMPTY_BYTES = 2**30, 2**28
+_CHIP_BYTES = 2**29  # for each class
 PICTURE_FOLDS, _RUNS = 3, 12
 SMALLEST_WINDOW = 8  # pixels: a point target is known by its surroundings
 T = TypeVar("T")
@@ -116,8 +117,8 @@ class Sample(Generic[T]):
 @dataclass
 class Collection:
     chips: list[Chip] = field(default_factory=list)
-    labelled: Sample[Picture] = field(default_factory=lambda: Sample(_PICTURE_BYTES))
-    empty: Sample[Picture] = field(default_factory=lambda: Sample(_PICTURE_BYTES))
+    labelled: Sample[Picture] = field(default_factory=lambda: Sample(_LABELLED_BYTES))
+    empty: Sample[Picture] = field(default_factory=lambda: Sample(_EMPTY_BYTES))
     fingerprints: list[str] = field(default_factory=list)  # of every picture read
 
     @property
@@ -163,6 +164,7 @@ def collect(examples: Iterable[Example]) -> Collection:
     collection = Collection()
     chips: dict[str, Sample[tuple[int, Chip]]] = defaultdict(lambda: Sample(_CHIP_BYTES))
     order = count()
+    firsts: dict[str, Picture] = {}  # no class may lose all its pictures to the sampling
     for index, example in enumerate(examples):
         collection.fingerprints.append(fingerprint(example.pixels))
         pixels = as_frame(example.pixels)
@@ -183,10 +185,13 @@ def collect(examples: Iterable[Example]) -> Collection:
         )
         for box in example.boxes:
             chip = _chip(picture, box)
+            firsts.setdefault(box.label, picture)
             chips[box.label].offer((next(order), chip), chip.image.nbytes)
         if exposure:
             sample = collection.labelled if example.boxes or example.ignored else collection.empty
             sample.offer(picture, pixels.nbytes)
+    kept = {*collection.labelled.frames, *firsts.values()}
+    collection.labelled.frames = sorted(kept, key=lambda picture: picture.index)
     collection.chips = [chip for _, chip in sorted(n for own in chips.values() for n in own.frames)]
     if not collection.chips:
         raise InputError("the labels hold no object; give at least one row a label")

@@ -20,7 +20,7 @@ from streamdet.training.collect import Picture
 from streamdet.training.parallel import each
 from streamdet.training.sampling import spread
 
-MOST_FRAMES = 150  # of one fold
+MOST_FRAMES, _MOST_PIXELS = 150, 2**26  # of one fold
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def validate(
 ) -> Validation:
     """`level` is the logit of the threshold so far."""
     detector = Detector(Bank(tuple(groups), threshold := float(expit(level))))
+    pixels = sum(math.prod(picture.shape) for picture in pictures)
+    most = min(most, math.ceil(len(pictures) * _MOST_PIXELS / max(pixels, 1)))
     pictures = [pictures[i] for i in spread(np.arange(len(pictures)), most)]
 
     def matched(picture: Picture) -> MatchedFrame:

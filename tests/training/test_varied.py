@@ -184,3 +184,12 @@ def test_a_network_gives_the_angle_of_turned_boxes(monkeypatch):
         train(map(example, range(24)), features="channels"), map(example, range(50, 70))
     )
     assert summary.recall > 0.9 and summary.angle_error.percentile_90 < 12
+
+
+def test_a_rare_class_survives_when_not_every_picture_can_be_kept(monkeypatch):
+    monkeypatch.setattr("streamdet.training.collect._LABELLED_BYTES", 400_000)
+    examples = varied.examples(40, labels=["blob"])
+    examples[7] = varied.example(7)
+    bank = train(examples, **FILTERS)
+    assert bank.labels == varied.LABELS and "11 of 40, evenly spaced" in describe(bank)
+    assert any(warning.startswith("'ring' is") for warning in bank.report["warnings"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -70,17 +71,22 @@ class VariedRecipe:
             }
             last = held_out[0] is None
             cycle = (round(_LAST_STEPS * steps), _LAST_RATE * _RATE) if last else (steps, _RATE)
-            done = [0.0] * len(starts)
+            done, abandoned = [0.0] * len(starts), Event()
 
             def one(i: int) -> descent.State:
                 def told(part: float) -> None:
+                    if abandoned.is_set():
+                        raise InterruptedError
                     done[i] = part
                     tell(fmean(done))
 
                 sampler = Sampler(fitter, view, held_out[i], found[held_out[i]], seed=2 * i + last)
                 return descent.descend(starts[i], view, sampler, *cycle, told)
 
-            return each(one, range(len(starts)))
+            try:
+                return each(one, range(len(starts)))
+            finally:
+                abandoned.set()  # or after Ctrl-C the threads would train on for minutes
 
         fresh = [descent.new_state(view, seed) for seed in range(len(folds))]
         states = learn(fresh, folds, partial(tell, "training the networks"))
@@ -130,5 +136,9 @@ class VariedRecipe:
             ["Sizes", f"{sizes[0]:.0f} to {sizes[-1]:.0f} px in {len(sizes)} steps"],
             ["Pinned", ", ".join(sorted(self._options.pins)) or "nothing"],
         ]
+        if (used := len(scenes.pictures)) < (read := len(self._collection.fingerprints)):
+            report["facts"].append(
+                ["Pictures", f"{used} of {read}, evenly spaced: the most that fit"]
+            )
         held_out = {fold: each for fold, each in groups.items() if fold is not None}
         return Trained(group, 0.0, report, held_out)

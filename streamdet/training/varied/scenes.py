@@ -25,7 +25,7 @@ OBJECT = np.dtype(
 )
 _FINEST_CELL = 2  # pixels; a point target is known by its surroundings
 SMALLEST = _FINEST_CELL * CELLS / math.sqrt(STEP)  # the size that any smaller object counts as
-_MOST_VALUES, _MOST_PICTURES = 2**26, 400
+_MOST_VALUES, _MOST_PICTURES = 2**27, 400
 _OCTAVES = 10
 # The logits that a box loses for each deviation past its class's sizes; and the least deviation.
 _UNLIKELY, _LEAST_SPREAD = 2.0, 0.3
