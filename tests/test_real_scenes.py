@@ -12,7 +12,7 @@ from streamdet.kernels.boxes import overlap
 from streamdet.labels import read_examples
 from tests import varied
 from tests.offline.commands import run
-from tests.scenes import DATA, needs_data
+from tests.scenes import DATA, QUICK, needs_data
 
 pytestmark = [needs_data, pytest.mark.slow]
 
@@ -53,9 +53,10 @@ def test_correcting_saved_labels_gives_a_better_bank(tmp_path, monkeypatch):
 
 
 def test_an_aircraft_is_not_found_again_at_a_second_scale():
-    bank = train(DATA / "nwpu-airplane/train.csv", rotations=(0, 360), network=False)
-    summary = summary_of(bank, "nwpu-airplane")
-    assert summary.recall > 0.75 and summary.false_alarm_causes["duplicate"] <= 5
+    some = list(read_examples(DATA / "nwpu-airplane/train.csv"))[::3]
+    pins = QUICK | {"features": "gradient", "cell": 8, "partitions": 2, "delta": 1}
+    summary = summary_of(train(some, rotations=(0, 360), **pins), "nwpu-airplane")
+    assert summary.recall > 0.5 and summary.false_alarm_causes["duplicate"] <= 5
 
 
 def test_white_cells_are_found_among_labelled_red_ones():

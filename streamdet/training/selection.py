@@ -126,16 +126,19 @@ def _hold(
     if not suits(collection, options):
         contest.enter("rigid", rigid.train(tell))
         return
-    promise = -1.0
+    promise, settings = -1.0, None
     if options.pins.get("features") != "channels":
         tell("trying normalised filters", 0)
-        for kind, sketch in rigid.sketches(CHOOSING):
+        for tried, sketch in rigid.sketches(CHOOSING):
             validation = contest.validate(sketch, CHOOSING, most=_SKETCH_FRAMES)
-            contest.note(f"rigid, untuned, {kind}", validation)
-            promise = max(promise, validation.by_centre)
+            contest.note(
+                "rigid sketch: " + ", ".join(f"{k} {v}" for k, v in tried.items()), validation
+            )
+            if validation.by_centre > promise:
+                promise, settings = validation.by_centre, tried
     start = 0.05
     if promise >= _PROMISING:
-        entry = contest.enter("rigid", rigid.train(part_of(tell, start, start := 0.3)))
+        entry = contest.enter("rigid", rigid.train(part_of(tell, start, start := 0.3), settings))
         both = entry.validation + contest.validate(entry.trained, CHOOSING + 1)
         if min(both.by_centre, both.by_overlap[0]) >= _FLAWLESS:
             return
@@ -149,7 +152,9 @@ def _hold(
         )
         contest.enter("varied, with a network", [trained], lambda tell: [finish(tell)])
     if contest.leader.validation.by_centre - _WITHIN_REACH <= promise < _PROMISING:
-        contest.enter("rigid", rigid.train(part_of(tell, 0.95, 1)))
+        contest.enter("rigid", rigid.train(part_of(tell, 0.95, 0.97), settings))
+    if contest.leader.name == "rigid" and contest.leader.validation.by_centre < _FLAWLESS:
+        contest.enter("rigid, tuned on chips", rigid.train(part_of(tell, 0.97, 1)))
 
 
 def _within(trained: list[Trained], overlap: float) -> list[Trained]:

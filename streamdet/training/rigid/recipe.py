@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,12 @@ from streamdet.training.template import train_templates
 # Background from each source, in boxes: enough to compare settings, and to set a threshold.
 _TUNING_AREA, _FINAL_AREA = 600, 3000
 _TUNING_CHIPS = 3000
+_SKETCHES: tuple[dict[str, Any], ...] = (
+    {"features": "intensity"},
+    {"features": "intensity", "delta": 1.0},
+    {"features": "gradient", "delta": 1.0},
+    {"features": "colour"},
+)
 
 
 class RigidRecipe:
@@ -35,27 +42,30 @@ class RigidRecipe:
         self._families = families(collection.chips, set(labels), options.rotations, options.scales)
         self.suspects: list[Suspect] = []
 
-    def sketches(self, fold: int) -> Iterator[tuple[str, list[Trained]]]:
-        """Untuned filters alone, fitted without `fold`, on each kind of features that may suit."""
+    def sketches(self, fold: int) -> Iterator[tuple[dict[str, Any], list[Trained]]]:
+        """Filters alone, fitted without `fold`, with each of a few settings that may suit."""
         fitters = [
             Fitter(sample, cut_backgrounds(self._collection, sample, _TUNING_AREA), turned=True)
             for family in self._families
             if (sample := family.thinned(_TUNING_CHIPS)).can_hold_out
         ]
         colour = all(fitter.family.is_colour for fitter in fitters)
-        for kind in ("intensity", "gradient", *["colour"] * colour) if fitters else ():
-            pins = self._options.pins | {"features": kind}
+        for settings in _SKETCHES[: len(_SKETCHES) - (not colour)] if fitters else ():
+            pins = self._options.pins | settings
             groups = [fitter.filters(first_guess(fitter.family, pins), fold) for fitter in fitters]
             decision = Decision(weights=(10,), bias=-5, min_score=0.99, score_per_logit=0.1)
             groups = [g.but(screening=generous_screening(g), decision=decision) for g in groups]
-            yield kind, [Trained(group, 4.9, {}) for group in groups]
+            yield settings, [Trained(group, 4.9, {}) for group in groups]
 
-    def train(self, tell: Tell) -> list[Trained]:
+    def train(self, tell: Tell, settings: dict[str, Any] | None = None) -> list[Trained]:
+        """With the `settings` of a sketch, or else with those that tuning on chips finds."""
         kin, asked = self._families, self._options.false_alarms
         trained, scarce = [], {name for f in kin if not f.can_hold_out for name in f.classes}
         count = sum(family.can_hold_out for family in kin) + bool(scarce)
         for i, family in enumerate(family for family in kin if family.can_hold_out):
-            trained.append(self._build(family, count, part_of(tell, i / count, (i + 1) / count)))
+            trained.append(
+                self._build(family, count, settings, part_of(tell, i / count, (i + 1) / count))
+            )
         if scarce:
             options = replace(self._options, false_alarms=(asked or DEFAULT_RATE) / count)
             trained += train_templates(
@@ -63,18 +73,24 @@ class RigidRecipe:
             )
         return trained
 
-    def _build(self, family: Family, shares: int, tell: Tell) -> Trained:
+    def _build(
+        self, family: Family, shares: int, settings: dict[str, Any] | None, tell: Tell
+    ) -> Trained:
         """It may have one of that many `shares` of the false alarms."""
         collection, pins, sample = (
             self._collection,
             self._options.pins,
             family.thinned(_TUNING_CHIPS),
         )
-        choices, tried = tune(
-            Fitter(sample, cut_backgrounds(collection, sample, _TUNING_AREA), turned=False),
-            pins,
-            lambda step: tell(f"choosing the {step}", 0.05 + 0.6 * STEPS.index(step) / len(STEPS)),
-        )
+        choices, tried = first_guess(sample, pins | (settings or {})), list[dict[str, Any]]()
+        if settings is None:
+            choices, tried = tune(
+                Fitter(sample, cut_backgrounds(collection, sample, _TUNING_AREA), turned=False),
+                pins,
+                lambda step: tell(
+                    f"choosing the {step}", 0.05 + 0.6 * STEPS.index(step) / len(STEPS)
+                ),
+            )
 
         fitter = Fitter(family, cut_backgrounds(collection, family, _FINAL_AREA), turned=True)
         folds = {}
@@ -89,7 +105,7 @@ class RigidRecipe:
         calibration = scored.calibrate(rate, area)
         tell("building the filters", 0.8)
         finished = fitter.fit(choices, None)
-        if choices.verifier:
+        if choices.verifier and not family.by_picture:  # whole frames will set the threshold
             tell("testing on clutter", 0.85)
             surveys = []
             for fold, (group, before) in folds.items():

@@ -57,9 +57,11 @@ def make_samples(
         t for t in backgrounds if t.free_area
     ]
     extent = object_extent(family)
+    # Those in whole frames are met again among the backgrounds.
+    most_confusers = 0 if plenty else _LEAST // 2 if family.by_picture else _MOST // 2
     return [
         _sample(family, int(i), clear[rng.integers(len(clear))], turned, extent, rng)
-        for i in (*targets, *spread(confusers, 0 if plenty else _MOST // 2))
+        for i in (*targets, *spread(confusers, most_confusers))
     ]
 
 

@@ -46,7 +46,7 @@ def choose_floors(frames: list[Peaks], scenes: Scenes, verifiers: int) -> tuple[
     low, middle = np.percentile(best["score"], [2, 50])
     min_score = max(low - doubt * (1.2 * middle - low), float(np.median(crowds)), 0)
     decision = Decision(weights=weights, bias=fitted[2], min_score=min_score, score_per_logit=0.01)
-    floor, first = _cheapest_gate(np.array(queues), np.array(targets).reshape(-1, 2), doubt)
+    floor, first = _cheapest_gate(np.array(queues), np.array(targets).reshape(-1, 2), 1.75 * doubt)
     gate = Gate(weights=weights, floor=floor, spacing=_SPACING, first=first, per_find=_CHIPS_A_FIND)
     return decision, gate
 
