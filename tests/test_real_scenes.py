@@ -60,5 +60,5 @@ def test_an_aircraft_is_not_found_again_at_a_second_scale():
 
 
 def test_white_cells_are_found_among_labelled_red_ones():
-    bank = train(DATA / "bccd/train.csv", targets=["WBC"], network=False)
+    bank = train(DATA / "bccd/train.csv", targets=["WBC"], features="channels", network=False)
     assert summary_of(bank, "bccd").recall > 0.9

@@ -26,6 +26,7 @@ from streamdet.training.template import train_templates
 # Background from each source, in boxes: enough to compare settings, and to set a threshold.
 _TUNING_AREA, _FINAL_AREA = 600, 3000
 _TUNING_CHIPS = 3000
+_FRAME_TRIALS = 50  # of a screen, in each fold; whole frames will show what it loses
 _SKETCHES: tuple[dict[str, Any], ...] = (
     {"features": "intensity"},
     {"features": "intensity", "delta": 1.0},
@@ -122,10 +123,11 @@ class RigidRecipe:
         tell("choosing the screen", 0.9)
         decision, threshold = calibration.decision, calibration.threshold
         groups = {fold: folds[fold][0].but(decision=decision) for fold in sorted(folds)}
+        most = _FRAME_TRIALS if family.by_picture else None
         screening = choose_screening(
             list(groups.values()),
             threshold.level,
-            lambda fold: make_samples(family, fitter.backgrounds, fold, turned=True, plenty=True),
+            lambda fold: make_samples(family, fitter.backgrounds, fold, True, plenty=True)[:most],
             [background for background in fitter.backgrounds if background.free_area],
             collection.frame_shape,
         )
