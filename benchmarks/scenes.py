@@ -19,7 +19,7 @@ from streamdet.labels import read_examples
 
 def accuracy(name, bank):
     test = DATA / name.removesuffix("-sixth").removesuffix("-0.2").removesuffix("-plain")
-    evaluation = evaluate(Detector(bank), read_examples(test / "test.csv"))
+    evaluation = evaluate(Detector(bank), iter(read_examples(test / "test.csv")))
     s, counts = evaluation.summary, curve(evaluation.frames, bank.labels)
     f1 = 2 * counts.hits / (counts.targets + counts.hits + counts.false_alarms)
     expected = bank.report["expected"]["all"]

@@ -57,7 +57,7 @@ def test_vehicle_chips_get_the_right_label(sar_bank_path):
 def test_cars_with_gradient_features():
     pins = {"features": "gradient", "cell": 2, "window": 1, "partitions": 4, "delta": 8, "gamma": 1}
     bank = train(DATA / "uiuc-cars/train.csv", sigma=1.4, loading=3, **pins)
-    summary = evaluate(Detector(bank), read_examples(DATA / "uiuc-cars/test.csv")).summary
+    summary = evaluate(Detector(bank), iter(read_examples(DATA / "uiuc-cars/test.csv"))).summary
     assert summary.recall_at_equal_error >= 0.97
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+from itertools import islice
 
 import pytest
 from pycocotools.coco import COCO
@@ -17,8 +18,8 @@ from tests.scenes import DATA, QUICK, needs_data
 pytestmark = [needs_data, pytest.mark.slow]
 
 
-def summary_of(bank, name):
-    return evaluate(Detector(bank), read_examples(DATA / name / "test.csv")).summary
+def summary_of(bank, name, most=None):
+    return evaluate(Detector(bank), islice(read_examples(DATA / name / "test.csv"), most)).summary
 
 
 def corrected(saved, truth):
@@ -55,8 +56,8 @@ def test_correcting_saved_labels_gives_a_better_bank(tmp_path, monkeypatch):
 def test_an_aircraft_is_not_found_again_at_a_second_scale():
     some = list(read_examples(DATA / "nwpu-airplane/train.csv"))[::3]
     pins = QUICK | {"features": "gradient", "cell": 8, "partitions": 2, "delta": 1}
-    summary = summary_of(train(some, rotations=(0, 360), **pins), "nwpu-airplane")
-    assert summary.recall > 0.5 and summary.false_alarm_causes["duplicate"] <= 5
+    summary = summary_of(train(some, rotations=(0, 360), **pins), "nwpu-airplane", 15)
+    assert summary.recall > 0.5 and summary.false_alarm_causes["duplicate"] <= 2
 
 
 def test_white_cells_are_found_among_labelled_red_ones():

@@ -89,8 +89,8 @@ def weak_classes(expected: Mapping[str, Any], examples: Mapping[str, int]) -> li
     """A sentence for each."""
     said = []
     for label, result in expected["labels"].items():
-        if (merit := _quality(result)) is None:
-            said.append(f"{label!r} is untested: none was held out. Label it in more pictures.")
+        if (merit := _quality(result)) is None or examples[label] <= PICTURE_FOLDS:
+            said.append(f"{label!r} is untested: too few were held out. Label it in more pictures.")
         elif merit < _WEAK:
             seen = f"{result['found']} of {result['targets']} were found"
             if result.get("false_alarms"):

@@ -116,7 +116,8 @@ def test_replaying_a_recording_reproduces_its_detections(tmp_path, bank_path):
             assert recorder.wait(DEADLINE_S) == 0
 
     def lasting(found):
-        return sorted((r | {"run_id": 0, "latency_s": 0} for r in found), key=lambda r: r["meta"])
+        passing = dict.fromkeys(("run_id", "latency_s", "age_s"))
+        return sorted((r | passing for r in found), key=lambda r: r["meta"])
 
     live = lasting(through_a_daemon(send_live))
     replayed = through_a_daemon(lambda address: run("send", path, "--push", "--connect", address))
