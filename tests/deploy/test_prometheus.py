@@ -162,5 +162,6 @@ def test_every_query_has_data_and_each_alert_answers_its_own_fault(
     daemon.publisher().send(fresh())
     # The first daemon's frames are still inside this alert's window of a minute.
     prometheus.wait(alerts()["StreamdetOutputBlocked"].replace("[1m]", "[2s]"))
-    seen |= {"OutputBlocked", "ShardMissing"}  # the last needs Kubernetes' labels
+    # alerts_test.yml has the two that need Kubernetes' labels and a full disk.
+    seen |= {"OutputBlocked", "ShardMissing", "EvidenceLost"}
     assert {f"Streamdet{name}" for name in seen} == set(alerts())
