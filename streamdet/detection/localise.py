@@ -6,7 +6,7 @@ that fits the box itself makes this stage needless.
 
 import numpy as np
 
-from streamdet.kernels.boxes import overlap, visible
+from streamdet.kernels.boxes import overlap, rows_within, visible
 from streamdet.kernels.jit import kernel
 from streamdet.kernels.loops import vertex
 
@@ -32,17 +32,13 @@ def _between_levels(
 ) -> None:
     scores, scales = np.empty(3), np.empty(3)  # of the levels below, at and above
     for place in range(len(peaks)):
-        a, start = peaks[by_row[place]], place
+        a = peaks[by_row[place]]
         if a.logit < min_logit or a.logit == -np.inf:
             continue
         box, reach = visible(a, shape), np.hypot(a.width, a.height)
         scores[:] = -np.inf
-        while start > 0 and a.y - peaks[by_row[start - 1]].y < reach:
-            start -= 1
-        for j in by_row[start:]:
+        for j in rows_within(peaks, by_row, place, reach):
             b = peaks[j]
-            if b.y - a.y > reach:
-                break
             side = b.level - a.level + 1
             kin = b.partition == a.partition and (side == 0 or side == 2)
             if kin and b.score > scores[side] and overlap(box, visible(b, shape)) > same_object:

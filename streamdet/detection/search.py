@@ -51,7 +51,11 @@ class GroupSearch:
         self.group = group
         self.correlation: Correlation = _CORRELATIONS[group.correlation](group, turned)
         self._verify = Verifiers(group)
-        self._localised = len(group.scales) < 3 or any(v.localises for v in group.verifiers)
+        fitted = any(verifier.localises for verifier in group.verifiers)
+        self._localised = len(group.scales) < 3 or fitted
+        # Clutter seldom reaches the floor of a normalised score, unless that is kept low for a
+        # verifier that fits the box. Other screens have peaks to spare.
+        self._every_peak_counts = group.correlation == "normalised" and not fitted
         # How far from an object's centre its pixels matter. Features blur for up to 8 cells.
         own = (self.correlation.reach + max(group.features.support, 8)) * group.features.cell
         self.reach = max([own, *(v.reach for v in group.verifiers)]) * max(group.scales)
@@ -79,10 +83,7 @@ class GroupSearch:
             if end < waiting and not wanted.keep:
                 finds = (peaks["logit"] >= wanted.min_logit) & (peaks["logit"] > -np.inf)
                 stop += search.peaks_per_find * int(np.count_nonzero(finds))
-        # Only a normalised score is one that clutter seldom reaches, and not a template's, whose
-        # floor is low. The others have peaks to spare.
-        fitted = any(verifier.kind == "template" for verifier in group.verifiers)
-        if done == most or (group.correlation == "normalised" and not fitted):
+        if done == most or self._every_peak_counts:
             effort.truncated |= done < min(waiting, wanted.keep or waiting)
 
         peaks = join(found)

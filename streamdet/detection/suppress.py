@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.kernels.boxes import overlap, visible
+from streamdet.kernels.boxes import overlap, rows_within, visible
 from streamdet.kernels.jit import kernel
 from streamdet.peaks import pick
 
@@ -19,29 +19,14 @@ def suppress(
     """
     logits = peaks["logit"]
     passing = np.flatnonzero((logits >= min_logit) & (logits > -np.inf))
-    ranked = passing[(-logits[passing]).argsort(kind="stable")]
-    return pick(peaks, survivors(peaks, ranked, shape, len(ranked) if limit is None else limit))
-
-
-def survivors(
-    peaks: np.ndarray,
-    ranked: np.ndarray,
-    shape: tuple[float, float],
-    limit: int,
-    most_overlap: float = 1.0,
-) -> np.ndarray:
-    """The first `limit` of the indices `ranked` that no earlier survivor overlaps too much."""
-    size, by_row = (float(shape[0]), float(shape[1])), peaks["y"][ranked].argsort()
-    return ranked[_survivors(pick(peaks, ranked), size, by_row, limit, most_overlap)]
+    ranked = pick(peaks, passing[(-logits[passing]).argsort(kind="stable")])
+    size, most = (float(shape[0]), float(shape[1])), len(ranked) if limit is None else limit
+    return pick(ranked, _survivors(ranked, size, ranked["y"].argsort(), most))
 
 
 @kernel
 def _survivors(
-    peaks: np.ndarray,
-    shape: tuple[float, float],
-    by_row: np.ndarray,
-    limit: int,
-    most_overlap: float,
+    peaks: np.ndarray, shape: tuple[float, float], by_row: np.ndarray, limit: int
 ) -> np.ndarray:
     kept, count = np.empty(min(limit, len(peaks)), np.int64), 0
     alive = np.ones(len(peaks), np.bool_)
@@ -55,16 +40,12 @@ def _survivors(
             break
         if not alive[i]:
             continue
-        a, start = peaks[i], place[i]
+        a = peaks[i]
         box, reach = visible(a, shape), (widest + np.hypot(a.width, a.height)) / 2
-        while start > 0 and a.y - peaks[by_row[start - 1]].y < reach:
-            start -= 1
-        for j in by_row[start:]:
+        for j in rows_within(peaks, by_row, place[i], reach):
             b = peaks[j]
-            if b.y - a.y > reach:
-                break
             if j > i and alive[j] and abs(b.x - a.x) <= reach:
-                alive[j] = overlap(box, visible(b, shape)) <= min(a.overlap, most_overlap)
+                alive[j] = overlap(box, visible(b, shape)) <= a.overlap
         kept[count] = i
         count += 1
     return kept[:count]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.kernels.jit import inline, kernel
+from streamdet.kernels.jit import inline, inline_allocating, kernel
 
 _GRID = 10  # points a side at which a box is sampled
 
@@ -40,3 +40,14 @@ def visible(peak: Any, shape: tuple[float, float]) -> tuple[float, ...]:
     if peak.angle != 0 or right <= left or bottom <= top:
         return peak.x, peak.y, peak.width, peak.height, peak.angle
     return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0.0
+
+
+@inline_allocating
+def rows_within(peaks: np.ndarray, by_row: np.ndarray, place: int, reach: float) -> np.ndarray:
+    """The part of `by_row`, which sorts `peaks` by y, that is within `reach` of its `place`."""
+    y, start, stop = peaks[by_row[place]].y, place, place
+    while start > 0 and y - peaks[by_row[start - 1]].y < reach:
+        start -= 1
+    while stop < len(by_row) and peaks[by_row[stop]].y - y <= reach:
+        stop += 1
+    return by_row[start:stop]
