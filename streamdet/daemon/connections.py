@@ -51,15 +51,21 @@ class Connection:
         except OSError:
             return 0
 
+    @property
+    def ended(self) -> bool:
+        return bool(self._events() & ~select.POLLOUT)
+
+    def _events(self) -> int:
+        poll = select.poll()
+        poll.register(self._socket, select.POLLOUT | select.POLLRDHUP)
+        return sum(mask for _, mask in poll.poll(0))
+
     def check(self) -> float:
         """Bring `full` up to date, and return for how many seconds the peer has owed an answer.
 
         A peer that has stopped reading still answers. One behind a cut link does not.
         """
-        poll = select.poll()
-        poll.register(self._socket, select.POLLOUT)
-        events = sum(mask for _, mask in poll.poll(0))
-        if not events & ~select.POLLOUT:  # a broken connection always counts as writable
+        if not (events := self._events()) & ~select.POLLOUT:  # a broken one counts as writable
             self.full = not events
         try:
             info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)

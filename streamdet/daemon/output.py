@@ -36,7 +36,7 @@ class OutputLink(Link):
         self._behind: set[Connection] = set()  # subscribers whose backlog has overflowed
         self._subscriptions = 0
         self._smallest_bytes = math.inf
-        self._sent_at = 0.0
+        self._sent, self._sent_at = 0, 0.0
         super().__init__(spec, allowed, gate)
 
     def _configure(self) -> None:
@@ -64,8 +64,11 @@ class OutputLink(Link):
         return time.monotonic() - self._sent_at > _WRITTEN_WITHIN_S and not self.in_transit
 
     def _in_transit(self, connection: Connection) -> int:
-        held_bytes = connection.unacknowledged_bytes + _BATCH_BYTES * connection.full
-        return math.ceil(held_bytes / self._smallest_bytes) + (self._backlog + 1) * connection.full
+        """Once the kernel is behind, ZeroMQ may be too, and it does not say by how much."""
+        if not ((held_bytes := connection.unacknowledged_bytes) or connection.full):
+            return 0
+        most = math.ceil((held_bytes + _BATCH_BYTES) / self._smallest_bytes) + self._backlog + 1
+        return min(most, self._sent)
 
     def send(self, parts: Sequence[bytes | memoryview]) -> bool:
         """Returns False, having sent nothing, if no `push` consumer has room."""
@@ -74,11 +77,13 @@ class OutputLink(Link):
         elif not (self._has_room() and super().send(parts)):
             return False
         self._smallest_bytes = min(self._smallest_bytes, sum(map(len, parts)))
-        self._sent_at = time.monotonic()
+        self._sent, self._sent_at = self._sent + 1, time.monotonic()
         return True
 
     def _has_room(self) -> bool:
         connections = self._connections.values()
+        if any(c.ended for c in connections):  # ZeroMQ would still give it a turn
+            return False
         return min((c.unacknowledged_bytes for c in connections), default=0) < _IN_TRANSIT_BYTES
 
     def _publish(self, parts: Sequence[bytes | memoryview]) -> None:

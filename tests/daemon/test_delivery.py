@@ -12,6 +12,9 @@ import pytest
 import zmq
 
 from streamdet.client import ResultSubscriber
+from streamdet.daemon.gatekeeper import Gatekeeper
+from streamdet.daemon.links import LinkSpec
+from streamdet.daemon.output import OutputLink
 from streamdet.wire.results import decode_result
 from tests.daemon.cable import Cable
 from tests.daemon.harness import DEADLINE_S, ROOT, free_address, free_port, receive, wait_until
@@ -95,6 +98,30 @@ def test_a_cut_consumer_is_let_go_and_a_paused_one_is_not(start_daemon):
     got = []
     wait_until(lambda: got.extend(take(paused, quiet_s=0.2)) or 399 in got)
     assert 0 < 400 - len(got) <= daemon.metric("results_lost_total", reason="link_lost") < 200
+
+
+@pytest.mark.slow
+def test_results_that_flow_while_a_link_is_given_up_are_counted():
+    gate, far, near = Gatekeeper(), free_port(), free_port()
+    spec = LinkSpec("output", "push", f"tcp://127.0.0.1:{far}", True, None, 1, 4096)
+    with (
+        closing(gate.socket),
+        closing(OutputLink(spec, frozenset(), gate)) as link,
+        closing(Cable(near, far)) as cable,
+        ResultSubscriber(f"tcp://127.0.0.1:{near}", socket="pull"),
+        zmq.Context() as context,
+        context.socket(zmq.PULL) as healthy,
+    ):
+        healthy.connect(spec.address)
+        wait_until(lambda: link.tend() or link.peers == 2)
+        cable.cut(for_good=True)
+        missing = 0
+        while link.peers == 2:
+            link.tend()
+            missing += sum(link.send([bytes(100)]) for _ in range(4))
+            while healthy.poll(200):
+                missing -= bool(healthy.recv())
+        assert 0 < missing <= link.lost["link_lost"]
 
 
 def test_restarts_leave_no_stock_imagezmq_sender_waiting(start_daemon):
