@@ -14,6 +14,7 @@ from typing import Any
 
 from numba.core import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (streamdet[\w.]*) import (\([^)]*|.*)", re.M)
@@ -36,8 +37,10 @@ class _Cache(FunctionCache):
         self._cache_file = IndexDataCacheFile(self._cache_path, name, sources)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Compiled code needs only the allocator. numba would import its whole compiler too.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
         except Exception:  # a damaged file can raise anything
             self._forget()
             return None

@@ -11,6 +11,7 @@ import numba
 from numba.extending import register_jitable
 
 from streamdet.kernels.cache import cached
+from streamdet.kernels.linking import linking_only
 
 F = TypeVar("F", bound=Callable)
 
@@ -26,7 +27,7 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls."""
-    return cast(F, cached(numba.njit(nogil=True, **_OPTIONS | options)(function)))
+    return cast(F, cached(linking_only(numba.njit(nogil=True, **_OPTIONS | options)(function))))
 
 
 def kernel_no_alloc(function: F) -> F:
