@@ -29,7 +29,6 @@ _SEARCH_1 = {
     "worth_retrying": 0.0,
     "leap": 3,
     "compared": 64,
-    "most_retried": 512,
     "same_object": 0.6,
 }
 
@@ -44,9 +43,9 @@ def _from_1(tree: dict[str, Any]) -> None:
             raise InputError("its verifiers are incomplete")
         verifier = {"kind": "correntropy", "levels": levels, "planes": planes, "standardised": True}
         decision["weights"] = weights[: 1 + verified]
-        group.update(
-            features=group.pop("recipe"), verifiers=[verifier] * verified, search=_SEARCH_1
-        )
+        filters = len(group["partitions"]) * len(group["angles"])
+        search = _SEARCH_1 | {"most_retried": filters if filters <= 512 else 0}
+        group.update(features=group.pop("recipe"), verifiers=[verifier] * verified, search=search)
 
 
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1}

@@ -59,7 +59,7 @@ class Search(Part):
     worth_retrying: float = Field(default=0.85, ge=0, le=1)
     leap: int = Field(default=3, ge=1, le=6)  # cells, for the first step of a second look
     compared: int = Field(default=64, ge=0, le=2**20)  # earlier close calls, to skip repeats
-    most_retried: int = Field(default=512, ge=0)  # filters; more, and only the shortlist is retried
+    most_retried: int = Field(default=96, ge=0)  # filters besides the shortlist: the screen's best
     same_object: _Fraction = 0.6  # overlap of one object's peaks on neighbouring levels
 
 

@@ -12,11 +12,9 @@ import numpy as np
 import pyfftw
 
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
-from streamdet.kernels.simd import (
-    in_whole_vectors,
-    whole_vectors,
-)
-from streamdet.kernels.tiles import keep_best, keep_best_mixed, load_tiles, multiply, raise_to
+from streamdet.kernels import tiles
+from streamdet.kernels.products import as_weights
+from streamdet.kernels.simd import whole_vectors
 
 _CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
 _SHARED_CACHE_BYTES = 16_000_000
@@ -40,10 +38,7 @@ class Correlator:
         if rank is not None and rank < min(flat.shape):
             basis = principal_axes(flat)[1][:rank]
             mixing = basis @ flat.T
-            # Each sector starts on a vector of its own.
-            sectors = [in_whole_vectors(part) for part in np.split(mixing, bounds[1:-1], axis=1)]
-            self._mixing = in_whole_vectors(np.hstack(sectors))
-            self._bounds = np.cumsum([0] + [part.shape[1] for part in sectors])
+            self._mixing = [as_weights(part) for part in np.split(mixing, bounds[1:-1], axis=1)]
             held = np.square(mixing).sum(axis=0)
             self.least_held = float((held / np.square(flat).sum(axis=1).clip(1e-12)).min())
             self._bound = _bounding_weights(mixing)
@@ -89,19 +84,22 @@ class Correlator:
         down, across = size - self._filters.shape[2] + 1, size - self._filters.shape[3] + 1
         forward = transform(size, len(pairs) * len(planes), True)
         (plan,) = forward.plans()
-        load_tiles(planes, pairs, forward.values, self._zero_sum)
+        tiles.load_tiles(planes, pairs, forward.values, self._zero_sum)
         plan.execute()
         if self._mixing is not None:
             responses = _responses(forward, spectra, across)
-            mix = (self._bounds, self._mixing, self._bound, max(floor, 0.0))
-            keep_best_mixed(responses, pairs, down, across, gains, scores, *mix)
+            bound = self._bound, max(floor, 0.0)
+            places = tiles.worth_mixing(responses, pairs, down, across, gains, *bound)
+            starts = np.arange(0, responses.size, responses.size // len(spectra))
+            for mixing, gain in zip(self._mixing, gains, strict=True):
+                tiles.keep_best_mixed(responses, places, starts, mixing, gain, scores)
             return
         batch = max(1, _tiles_in_cache(size) // len(pairs))
         for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
             highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
             for k in range(first, stop, batch):
-                raise_to(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
-            keep_best(highest, pairs, across, gain, scores)
+                tiles.raise_to(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
+            tiles.keep_best(highest, pairs, across, gain, scores)
 
     def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:
@@ -134,12 +132,12 @@ def _tiling(shape: tuple[int, ...], mixed: bool, rows: int, cols: int) -> tuple[
     count, channels, height, width = shape
     costs = []
     for size in _tile_sizes(shape):
-        tiles = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
+        needed = math.ceil(rows / (size - height + 1)) * math.ceil(cols / (size - width + 1))
         # Large tiles leave the cache; small ones cost more calls.
         pixels = size * size * (1 if size <= 64 else 1.25 if size == 128 else 1.8)
         work = pixels * (channels + count * (0.7 + 0.3 * channels))
         work += 5000 if mixed else 1000
-        costs.append((math.ceil(tiles / 2) * work, size))
+        costs.append((math.ceil(needed / 2) * work, size))
     return min(costs)
 
 
@@ -172,7 +170,7 @@ def _responses(forward: Transform, spectra: np.ndarray, cols: int) -> np.ndarray
     count, channels, size, _ = spectra.shape
     inverse = transform(size, count * len(forward.values) // channels, False)
     plans = inverse.plans(cols)
-    multiply(forward.values, spectra, inverse.values)
+    tiles.multiply(forward.values, spectra, inverse.values)
     for plan in plans:
         plan.execute()
     return inverse.values

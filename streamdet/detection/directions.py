@@ -16,11 +16,12 @@ from streamdet.features.pyramid import Planes
 from streamdet.kernels.jit import kernel
 from streamdet.kernels.loops import vertex
 from streamdet.kernels.maxima import ranked_maxima
+from streamdet.kernels.products import as_weights, window_scores
 from streamdet.peaks import PEAK, Wanted
 
 
 class Survey(NamedTuple):
-    planes: np.ndarray  # (channels, rows, cols)
+    padded: np.ndarray  # (channels, rows, cols), with the zeros that a window may hang over
     scores: np.ndarray  # (down, across)
     peaks: np.ndarray  # best first, as indices into the flat `scores`
 
@@ -61,6 +62,8 @@ class DirectionCorrelation:
         )
         self._pad = top, left
         self._correlator = PairedCorrelator(self._filters, group.screening.rank, self._pad)
+        self._weights = as_weights(self._filters.reshape(len(self._filters), -1).T)
+        self._first = (window[0] - 1) / 2 - top, (window[1] - 1) / 2 - left
         self._angles = np.array(group.angles)
         gap = 360 - np.ptp(self._angles)
         self._circle = bool(gap < 1.5 * np.diff(self._angles).max(initial=0))
@@ -77,7 +80,12 @@ class DirectionCorrelation:
         if (scores := self._correlator.best_scores(values)) is None:
             return None
         peaks = ranked_maxima(scores, wanted.min_score * self._group.screening.screen_margin, 1)
-        return Survey(values, scores, peaks) if len(peaks) else None
+        if not len(peaks):
+            return None
+        (top, left), (channels, rows, cols) = self._pad, values.shape
+        padded = np.zeros((channels, rows + 2 * top, cols + 2 * left), np.float32)
+        padded[:, top : top + rows, left : left + cols] = values
+        return Survey(padded, scores, peaks)
 
     def refine(
         self, level: int, planes: Planes, survey: Survey, which: slice, wanted: Wanted
@@ -85,14 +93,13 @@ class DirectionCorrelation:
         group, places = self._group, survey.peaks[which]
         peaks = np.zeros(len(places) * group.search.rivals, PEAK)
         count = _poses(
-            survey.planes,
             survey.scores,
             places,
-            self._filters,
+            window_scores(survey.padded, *survey.scores.shape, places, self._weights),
             self._angles,
             self._circle,
             self._boxes,
-            self._pad,
+            self._first,
             planes.step,
             group.scales[level],
             level,
@@ -104,47 +111,34 @@ class DirectionCorrelation:
 
 @kernel
 def _poses(
-    planes: np.ndarray,
     scores: np.ndarray,
     places: np.ndarray,
-    filters: np.ndarray,
+    each: np.ndarray,
     angles: np.ndarray,
     circle: bool,
     boxes: np.ndarray,
-    pad: tuple[int, int],
+    first: tuple[float, float],
     step: float,
     scale: float,
     level: int,
     rival_score: float,
     peaks: np.ndarray,
 ) -> int:
-    """Give each place an equal share of `peaks`, for the filters that beat their next angles."""
-    (count, channels, rows, cols), (down, across) = filters.shape, scores.shape
-    turns, partitions, filled = len(angles), len(boxes), 0
-    window = np.empty(channels * rows * cols, np.float32)
-    own, tops = np.empty(count, np.float32), np.empty(count, np.float32)
-    flat = filters.reshape(count, window.size)
+    """Give each place an equal share of `peaks`, for the filters that beat their next angles.
+
+    It has a row of `each` filter's score. The `first` position's window is centred on that cell.
+    """
+    (down, across), turns, partitions, filled = scores.shape, len(angles), len(boxes), 0
+    count = turns * partitions
+    tops = np.empty(count, np.float32)
     for n in range(len(places)):
-        r, c = places[n] // across, places[n] % across
-        top, left = r - pad[0], c - pad[1]
-        start = max(-left, 0)
-        for i in range(window.size):
-            window[i] = 0
-        for k in range(channels):
-            for y in range(max(-top, 0), min(rows, planes.shape[1] - top)):
-                source = planes[k, top + y, left + start : left + cols]
-                target = window[(k * rows + y) * cols + start :]
-                for x in range(source.size):
-                    target[x] = source[x]
+        r, c, own = places[n] // across, places[n] % across, each[n]
         for k in range(count):
-            h, product = flat[k], np.float32(0)
-            for i in range(window.size):
-                product += h[i] * window[i]
-            own[k] = tops[k] = product
+            tops[k] = own[k]
         for k in range(count if circle else count - partitions):
             after = (k + partitions) % count
             tops[k if own[k] < own[after] else after] = 0
-        row, col = top + (rows - 1) / 2, left + (cols - 1) / 2
+        row, col = r + first[0], c + first[1]
         if 0 < r < down - 1:
             row += vertex(scores[r - 1, c], scores[r, c], scores[r + 1, c])
         if 0 < c < across - 1:

@@ -11,6 +11,7 @@ from streamdet.features.pyramid import Planes
 from streamdet.kernels.jit import kernel
 from streamdet.kernels.loops import vertex
 from streamdet.kernels.maxima import ranked_maxima
+from streamdet.kernels.products import as_weights, window_scores
 from streamdet.peaks import PEAK, Wanted
 
 _BOX = np.dtype([("partition", "i8"), ("width", "f8"), ("height", "f8")])
@@ -26,7 +27,7 @@ class _Filters(NamedTuple):
     """Those that one level searches."""
 
     correlator: Correlator
-    weights: np.ndarray  # (filters, values of a window)
+    weights: np.ndarray  # from `as_weights`
     boxes: np.ndarray  # (filters,) of _BOX
 
 
@@ -42,7 +43,8 @@ class LinearCorrelation:
             weights = group.filters[list(chosen)] * gains[:, None, None, None]
             boxes = [(p, part.width, part.height) for p, part in zip(chosen, parts, strict=True)]
             correlator = Correlator(weights, None, np.array([0, len(chosen)]), zero_sum=False)
-            return _Filters(correlator, weights.reshape(len(chosen), -1), np.array(boxes, _BOX))
+            by_cell = as_weights(weights.reshape(len(chosen), -1).T)
+            return _Filters(correlator, by_cell, np.array(boxes, _BOX))
 
         self._filters = {}
         for level in range(len(group.scales)):
@@ -69,7 +71,8 @@ class LinearCorrelation:
         _, weights, boxes = self._filters[level]
         padded, scores, peaks = survey
         pose = level, self._scales[level], planes.step
-        return _describe(padded, scores, peaks[which], weights, boxes, *pose), None
+        each = window_scores(padded, *scores.shape, peaks[which], weights)
+        return _describe(scores, peaks[which], each, boxes, *pose), None
 
 
 @kernel
@@ -89,33 +92,20 @@ def _pad(planes: np.ndarray, down: int, across: int) -> np.ndarray:
 
 @kernel
 def _describe(
-    padded: np.ndarray,
     scores: np.ndarray,
     places: np.ndarray,
-    weights: np.ndarray,
+    each: np.ndarray,
     boxes: np.ndarray,
     level: int,
     scale: float,
     step: float,
 ) -> np.ndarray:
-    """A peak for each place: which filter gave it, and where it lies between cells."""
-    (down, across), channels = scores.shape, len(padded)
-    rows, cols = padded.shape[1] - down + 1, padded.shape[2] - across + 1
-    peaks, window = np.zeros(len(places), PEAK), np.empty(weights.shape[1], np.float32)
+    """A peak for each place: which filter gave it, by `each` one's score, and where it lies."""
+    (down, across), peaks = scores.shape, np.zeros(len(places), PEAK)
     for n in range(len(places)):
-        r, c = divmod(places[n], across)
-        for k in range(channels):
-            for i in range(rows):
-                for j in range(cols):
-                    at = np.uint64((k * rows + i) * cols + j)
-                    window[at] = padded[k, np.uint64(r + i), np.uint64(c + j)]
-        best, highest = 0, np.float32(-np.inf)
-        for f in range(len(weights)):
-            score = np.float32(0)
-            for i in range(window.size):
-                score += weights[f, i] * window[i]
-            if score > highest:
-                best, highest = f, score
+        r, c, best = places[n] // across, places[n] % across, 0
+        for f in range(len(boxes)):
+            best = f if each[n, f] > each[n, best] else best
         peak, box, score = peaks[n], boxes[best], scores[r, c]
         row = r + (vertex(scores[r - 1, c], score, scores[r + 1, c]) if 0 < r < down - 1 else 0)
         col = c + (vertex(scores[r, c - 1], score, scores[r, c + 1]) if 0 < c < across - 1 else 0)

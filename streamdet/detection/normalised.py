@@ -6,7 +6,7 @@ import numpy as np
 
 from streamdet.bank import Group
 from streamdet.detection.poses import TurnedFilters, turn_filters
-from streamdet.detection.refine import close_calls, lay_out, warm_up_close_calls
+from streamdet.detection.refine import close_calls, lay_out, with_filters
 from streamdet.detection.screen import Candidates, Screen, Survey
 from streamdet.features.pyramid import Planes
 from streamdet.kernels.refine import refine
@@ -23,8 +23,7 @@ class NormalisedCorrelation:
         self.reach = max(turned.masks.shape[1:]) / 2 + self._layout.reach
 
     def warm_up(self) -> None:
-        self._screen.correlator.warm_up()
-        warm_up_close_calls()
+        self._screen.warm_up()
 
     def screen(self, level: int, planes: Planes, wanted: Wanted) -> Survey | None:
         survey = self._screen.survey(planes.values, wanted.min_score)
@@ -45,7 +44,9 @@ class NormalisedCorrelation:
             return peaks
 
         def second_look(peaks: np.ndarray) -> np.ndarray:
-            close = close_calls(group, peaks, candidates)
-            return climb(close, group.search.leap) if close else peaks[:0]
+            if not len(close := close_calls(group, peaks, candidates)):
+                return close
+            filters = self._screen.likeliest(survey, close, group.search.most_retried)
+            return climb(with_filters(close, candidates, filters), group.search.leap)
 
         return climb(candidates, 1), second_look

@@ -14,7 +14,7 @@ import pyfftw
 from streamdet.detection.correlator import principal_axes
 from streamdet.detection.plans import TILE_SIZES, transform
 from streamdet.kernels.jit import kernel
-from streamdet.kernels.simd import WIDTH, filled, higher, load, load_one, store
+from streamdet.kernels.simd import WIDTH, filled, higher, load, store
 from streamdet.kernels.tiles import multiply
 
 _BATCH = 32  # transforms: as many as the highest rank needs
@@ -126,10 +126,10 @@ def _keep_best(
                 s0 = s1 = s2 = s3 = filled(0)
                 for i in range(rank):
                     values = load(lines, i * pitch + c)
-                    s0 += values * load_one(mixing, k + i)
-                    s1 += values * load_one(mixing, k + rank + i)
-                    s2 += values * load_one(mixing, k + 2 * rank + i)
-                    s3 += values * load_one(mixing, k + 3 * rank + i)
+                    s0 += values * filled(mixing.flat[k + i])
+                    s1 += values * filled(mixing.flat[k + rank + i])
+                    s2 += values * filled(mixing.flat[k + 2 * rank + i])
+                    s3 += values * filled(mixing.flat[k + 3 * rank + i])
                 top = higher(higher(higher(s0, s1), higher(s2, s3)), top)
             store(best, c, top)
         target = scores[row + r, col:]

@@ -8,9 +8,9 @@ from streamdet.detection.screen import Candidates
 from streamdet.kernels.jit import kernel
 from streamdet.kernels.patch import mask_runs
 from streamdet.kernels.refine import POSE, Layout
-from streamdet.kernels.shortlist import CANDIDATE, ENTRY
+from streamdet.kernels.shortlist import ENTRY
 from streamdet.kernels.simd import in_strips
-from streamdet.peaks import join
+from streamdet.peaks import pick
 
 
 def lay_out(group: Group, turned: TurnedFilters, reduce: int) -> Layout:
@@ -68,29 +68,29 @@ def _neighbours(degrees: list[float], widest_gap: float) -> list[tuple[int, int]
     return [(below, above) for below, above in found]
 
 
-def close_calls(group: Group, peaks: np.ndarray, candidates: Candidates) -> Candidates | None:
-    """The candidates that end near the threshold, set up to try every filter.
+def close_calls(group: Group, peaks: np.ndarray, candidates: Candidates) -> np.ndarray:
+    """The best peak of each candidate that ends near the threshold, to try more filters there.
 
     A shortlist or a climb that went slightly wrong matters only to these, and they are few.
     """
     search, borderline = group.search, group.decision.borderline
     if borderline is None or not len(peaks):
-        return None
+        return peaks[:0]
     filters = len(group.partitions) * len(group.angles)
     logits = borderline - search.far_below, borderline - search.below, borderline + search.above
-    retried = filters if filters <= search.most_retried else 0
     close = _close_calls(peaks, candidates.shortlists, filters, logits, search.compared)
-    if not len(close):
-        return None
     if len(close) > (most := search.second_looks + len(candidates.places) // 16):
         close = close[np.abs(peaks["logit"][close] - borderline).argsort(kind="stable")[:most]]
-    return Candidates(*_with_every_filter(peaks, close, *candidates, retried))
+    return pick(peaks, close)
 
 
-def warm_up_close_calls() -> None:
-    """Noise has none, so searching it would leave this kernel to be compiled on a real frame."""
-    lists = np.empty(0, CANDIDATE), np.empty((0, 0), ENTRY)
-    _with_every_filter(join([]), np.empty(0, np.int64), *lists, 0)
+def with_filters(close: np.ndarray, candidates: Candidates, filters: np.ndarray) -> Candidates:
+    """Candidates at those peaks, each with a row of `filters` after its own shortlist."""
+    places, own = (each[close["candidate"]] for each in candidates)
+    places["top"], places["left"] = close["top"], close["left"]
+    lists = np.zeros((len(close), own.shape[1] + filters.shape[1]), ENTRY)
+    lists["filter"] = np.hstack([own["filter"], filters])
+    return Candidates(places, lists)
 
 
 @kernel
@@ -117,22 +117,3 @@ def _close_calls(
             close[count] = best
             count += new
     return close[:count]
-
-
-@kernel
-def _with_every_filter(
-    peaks: np.ndarray,
-    close: np.ndarray,
-    candidates: np.ndarray,
-    shortlists: np.ndarray,
-    retried: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    count, length = len(close), shortlists.shape[1]
-    again, lists = np.empty(count, CANDIDATE), np.zeros((count, length + retried), ENTRY)
-    for n in range(count):
-        peak = peaks[close[n]]
-        again[n] = candidates[peak.candidate]
-        again[n].top, again[n].left = peak.top, peak.left
-        for i in range(lists.shape[1]):  # the shortlist still goes first
-            lists[n, i].filter = shortlists[peak.candidate, i].filter if i < length else i - length
-    return again, lists

@@ -10,8 +10,8 @@ from streamdet.detection.correlator import Correlator
 from streamdet.detection.poses import TurnedFilters
 from streamdet.kernels.maxima import ranked_maxima
 from streamdet.kernels.norms import mask_corners, reduce_planes, window_gains
+from streamdet.kernels.products import as_weights, window_scores
 from streamdet.kernels.shortlist import Listing, shortlist
-from streamdet.kernels.simd import in_strips
 
 
 class Survey(NamedTuple):
@@ -46,7 +46,8 @@ class Screen:
         coarse /= np.maximum(kept, 0.05)
         self._shape = coarse.shape[2], coarse.shape[3]
         self._bounds, self._corners = mask_corners(coarsen(turned.masks, reduce) / reduce**2)
-        self._by_cell = in_strips(coarse.reshape(len(coarse), -1).T)
+        self._sizes = np.diff(self._bounds)  # of the sectors
+        self._by_cell = as_weights(coarse.reshape(len(coarse), -1).T)
         self._spacing = max(1, round(min(turned.upright) / 10 / reduce))
         least = (min(turned.upright),) * 2 if turned.upright != turned.masks.shape[1:] else None
         self._pad = tuple(
@@ -73,6 +74,11 @@ class Screen:
             search.hopeless,
         )
         self.correlator = Correlator(coarse, screening.rank, self._bounds)
+
+    def warm_up(self) -> None:
+        self.correlator.warm_up()
+        # Noise has no close call, and so would leave this to be compiled on a real frame.
+        window_scores(np.empty((0, 0, 0), "f4"), 1, 1, np.empty(0, np.int64), self._by_cell)
 
     def positions(self, rows: int, cols: int) -> tuple[int, int]:
         """How many coarse positions a feature plane of that size has, down and across."""
@@ -103,3 +109,16 @@ class Screen:
         coarse, gains, scores, peaks = survey
         found = shortlist(coarse, gains, scores, peaks[which], *lists, floor)
         return Candidates(*found) if len(found[0]) else None
+
+    def likeliest(self, survey: Survey, peaks: np.ndarray, count: int) -> np.ndarray:
+        """For each peak, the `count` filters with the best coarse scores next to it, in order."""
+        (down, across), reduce = survey.scores.shape, self._screening.reduce
+        rows, cols = (
+            np.clip((peaks[edge][:, None] + reduce // 2) // reduce + pad + (-1, 0, 1), 0, side - 1)
+            for edge, pad, side in zip(("top", "left"), self._pad, (down, across), strict=True)
+        )
+        nines = (rows[:, :, None] * across + cols[:, None]).ravel()
+        scores = window_scores(survey.coarse, down, across, nines, self._by_cell)
+        gains = survey.gains.reshape(-1, down * across)[:, nines].T.repeat(self._sizes, axis=1)
+        best = (scores[:, : gains.shape[1]] * gains).reshape(len(peaks), 9, -1).max(axis=1)
+        return np.sort((-best).argsort()[:, :count])

@@ -72,7 +72,7 @@ def shrink(octaves: list[np.ndarray], factor: float) -> np.ndarray:
         if level == len(octaves):
             rows, cols = (max(side // 2, 1) for side in octaves[-1].shape[:2])
             even = octaves[-1][: 2 * rows, : 2 * cols]
-            octaves.append(cv2.resize(even, (cols, rows), interpolation=cv2.INTER_AREA))
+            octaves.append(cv2.resize(even, (cols, rows)))  # at this size, each 2×2's mean
     if factor == 1:
         return octaves[level]
     return cv2.resize(octaves[level], None, fx=1 / factor, fy=1 / factor)

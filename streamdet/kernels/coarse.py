@@ -6,21 +6,24 @@ import numpy as np
 
 from streamdet.kernels.jit import inline, inline_allocating
 from streamdet.kernels.loops import scratch
-from streamdet.kernels.simd import WIDTH, filled, load, load_one, store
+from streamdet.kernels.products import BATCH, STRIP, products, window_cells
+from streamdet.kernels.simd import WIDTH, filled, load, store
 
-BATCH = 9  # positions that share one pass over the filters
+MOST_AT_ONCE = 144  # positions: whole batches, and whole squares of nine
+_KEPT = 4 * MOST_AT_ONCE  # those whose scores are remembered: a few targets' worth
 
 
 class Scorer(NamedTuple):
     """A position is an index into the flat (down, across) map."""
 
     planes: np.ndarray  # (channels, rows, cols)
-    gains: np.ndarray  # (sectors, down · across)
-    filters: np.ndarray  # (strips, cells, WIDTH): a column for each filter
+    gains: np.ndarray  # (sectors, down, across)
+    filters: np.ndarray  # from `as_weights`
     sectors: np.ndarray  # (sectors, filters): 1 for each filter that is in the sector and allowed
     cells: np.ndarray  # where each of a window's cells lies in `planes`, from its first
-    across: int
-    scores: np.ndarray  # (BATCH, filters): what `score_batch` found
+    scores: np.ndarray  # (_KEPT, filters): the rows are used in turn
+    turns: np.ndarray  # when each position was last scored, from 1; and then the latest turn
+    places: np.ndarray  # (2, BATCH), scratch
 
 
 @inline_allocating
@@ -31,49 +34,43 @@ def new_scorer(
     bounds: np.ndarray,
     allowed: np.ndarray,
 ) -> Scorer:
-    channels, height, pitch = planes.shape
     sectors, down, across = gains.shape
-    rows, cols = height - down + 1, pitch - across + 1
-    cells = np.empty(channels * rows * cols, np.int64)
-    for k in range(channels):
-        for r in range(rows):
-            for c in range(cols):
-                cells[(k * rows + r) * cols + c] = (k * height + r) * pitch + c
-    members = np.zeros((sectors, len(filters) * WIDTH), np.float32)
+    cells = window_cells(planes, down, across)
+    members = np.zeros((sectors, len(filters) * STRIP), np.float32)
     for sector in range(sectors):
         for k in range(bounds[sector], bounds[sector + 1]):
             members[sector, k] = allowed[k]
-    scores = scratch(BATCH * members.shape[1]).reshape(BATCH, -1)
-    return Scorer(planes, gains.reshape(sectors, -1), filters, members, cells, across, scores)
+    scores = scratch(_KEPT * members.shape[1]).reshape(_KEPT, -1)
+    turns, places = np.zeros(down * across + 1, np.int32), np.empty((2, BATCH), np.int64)
+    return Scorer(planes, gains, filters, members, cells, scores, turns, places)
 
 
 @inline
-def score_batch(scorer: Scorer, positions: np.ndarray) -> None:
-    """Fill `scorer.scores` for BATCH `positions`."""
-    planes, gains, filters, sectors, cells, across, scores = scorer
-    width = scores.shape[1]
+def scores_at(scorer: Scorer, position: int) -> int:
+    """Where those of a position from the last call of `score` start, in the flat `scores`."""
+    return scorer.turns[position] % _KEPT * scorer.scores.shape[1]
 
-    def first_cell(i: int) -> int:
-        return positions[i] + positions[i] // across * (planes.shape[2] - across)
 
-    p0, p1, p2, p3 = first_cell(0), first_cell(1), first_cell(2), first_cell(3)
-    p4, p5, p6, p7, p8 = first_cell(4), first_cell(5), first_cell(6), first_cell(7), first_cell(8)
-    for strip in range(len(filters)):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = filled(0)
-        for i in range(cells.size):
-            h, at = load(filters, (strip * cells.size + i) * WIDTH), cells[i]
-            s0 += h * load_one(planes, p0 + at)
-            s1 += h * load_one(planes, p1 + at)
-            s2 += h * load_one(planes, p2 + at)
-            s3 += h * load_one(planes, p3 + at)
-            s4 += h * load_one(planes, p4 + at)
-            s5 += h * load_one(planes, p5 + at)
-            s6 += h * load_one(planes, p6 + at)
-            s7 += h * load_one(planes, p7 + at)
-            s8 += h * load_one(planes, p8 + at)
-        for i, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, s8)):
-            gain = filled(0)
-            for sector in range(len(gains)):
-                members = load(sectors, sector * width + strip * WIDTH)
-                gain += members * filled(gains[sector, positions[i]])
-            store(scores, i * width + strip * WIDTH, sums * gain)
+@inline
+def score(scorer: Scorer, positions: np.ndarray) -> None:
+    """Have the scores at hand for up to MOST_AT_ONCE `positions`."""
+    planes, gains, filters, sectors, cells, scores, turns, places = scorer
+    starts, ends, width, across = places[0], places[1], scores.shape[1], gains.shape[2]
+    stale, count = max(turns[-1] - (_KEPT - MOST_AT_ONCE), 0), 0
+    for n in range(len(positions)):
+        if turns[positions[n]] <= stale:
+            turns[positions[n]] = turns[-1] = turns[-1] + 1
+            start = positions[n] + positions[n] // across * (planes.shape[2] - across)
+            for i in range(count, BATCH):  # the last one fills the batch
+                starts[i], ends[i] = start, turns[-1] % _KEPT * width
+            count += 1
+        if count == BATCH or (count and n == len(positions) - 1):
+            products(planes, starts, cells, filters, -np.inf, scores, ends)
+            for i in range(count):
+                r, c = starts[i] // planes.shape[2], starts[i] % planes.shape[2]
+                for at in range(0, width, WIDTH):
+                    gain = filled(0)
+                    for sector in range(len(gains)):
+                        gain += load(sectors, sector * width + at) * filled(gains[sector, r, c])
+                    store(scores, ends[i] + at, load(scores, ends[i] + at) * gain)
+            count = 0

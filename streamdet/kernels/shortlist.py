@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.kernels.coarse import BATCH, Scorer, new_scorer, score_batch
+from streamdet.kernels.coarse import MOST_AT_ONCE, Scorer, new_scorer, score, scores_at
 from streamdet.kernels.jit import inline, inline_allocating, kernel
 from streamdet.kernels.loops import vertex
-from streamdet.kernels.simd import WIDTH, higher, highest, load, store
+from streamdet.kernels.simd import WIDTH, filled, higher, highest, load, peak_of, store
 
 CANDIDATE = np.dtype(
     [
@@ -87,17 +87,17 @@ def _explore(
     All peaks take each step together, which keeps the batches full.
     """
     best = np.full(scores.shape, _UNKNOWN, np.float32)
-    queue = np.empty(scores.size + BATCH, np.int64)
+    queue = np.empty(scores.size, np.int64)
     across, radius = scores.shape[1], listing.radius
     count, first, width = len(peaks), True, scorer.scores.shape[1]
     for i in range(count):
         queue[i] = peaks[i]
     while count:
-        queue[count : count + BATCH] = queue[0]
-        for start in range(0, count, BATCH):
-            score_batch(scorer, queue[start : start + BATCH])
-            for i in range(BATCH):
-                best.flat[queue[start + i]] = highest(scorer.scores, i * width, width)
+        for start in range(0, count, MOST_AT_ONCE):
+            batch = queue[start : min(start + MOST_AT_ONCE, count)]
+            score(scorer, batch)
+            for position in batch:
+                best.flat[position] = highest(scorer.scores, scores_at(scorer, position), width)
         count = 0
         for peak in peaks:
             if best.flat[peak] <= listing.worth_climbing * floor:
@@ -120,32 +120,42 @@ def _explore(
 
 @inline
 def _choose(
-    scores: np.ndarray, tops: np.ndarray, listing: Listing, floor: float, out: np.ndarray
+    scorer: Scorer,
+    nine: np.ndarray,
+    tops: np.ndarray,
+    listing: Listing,
+    floor: float,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out` from `scores`, which are of a 3×3 of positions. `tops` is scratch."""
-    width = scores.shape[1]
-    for at in range(0, width, WIDTH):
-        values = load(scores, at)
-        for i in range(1, 9):
-            values = higher(load(scores, i * width + at), values)
-        store(tops, at, values)
-    least = max(listing.hopeless * highest(scores, 4 * width, width), floor)
+    """Fill `out` from the scores at a 3×3 of positions. `tops` is scratch."""
+    scores, width = scorer.scores, tops.size
+    for i in range(9):
+        own = scores_at(scorer, nine[i])
+        for at in range(0, width, WIDTH):
+            store(tops, at, higher(load(scores, own + at), load(tops, at) if i else filled(0)))
+
+    def seen(i: int, k: int) -> float:
+        return scores.flat[scores_at(scorer, nine[i]) + k]
+
+    least = max(listing.hopeless * highest(scores, scores_at(scorer, nine[4]), width), floor)
     for i in range(len(out)):
-        score, k, where = highest(tops, 0, width), 0, 4
-        if score <= least:
+        top, k, where = highest(tops, 0, width), 0, 4
+        if top <= least:
             for j in range(i, len(out)):
                 out[j].filter, out[j].down, out[j].across, out[j].score = -1, -1, -1, -1
             break
-        while tops[k] != score:
+        while peak_of(load(tops, k)) != top:
+            k += WIDTH
+        while tops[k] != top:
             k += 1
         tops[k] = 0
-        while scores[where, k] != score:
+        while seen(where, k) != top:
             where = (where + 1) % 9
         row, col = divmod(where, 3)
-        down = row - 1 if row != 1 else vertex(scores[col, k], score, scores[6 + col, k])
-        across = col - 1 if col != 1 else vertex(scores[3 * row, k], score, scores[3 * row + 2, k])
+        down = row - 1 if row != 1 else vertex(seen(col, k), top, seen(6 + col, k))
+        across = col - 1 if col != 1 else vertex(seen(3 * row, k), top, seen(3 * row + 2, k))
         entry, reduce = out[i], listing.reduce
-        entry.filter, entry.score = k, score
+        entry.filter, entry.score = k, top
         entry.down, entry.across = np.rint(down * reduce), np.rint(across * reduce)
 
 
@@ -169,7 +179,7 @@ def shortlist(
     most = 3 * len(peaks)
     candidates, lists = np.empty(most, CANDIDATE), np.empty((most, listing.length), ENTRY)
     taken = np.zeros((down, across), np.bool_)
-    nine, tops = np.empty(9, np.int64), np.empty(scorer.scores.shape[1], np.float32)
+    nines, tops = np.empty(9 * most, np.int64), np.empty(scorer.scores.shape[1], np.float32)
     count = 0
     for peak in peaks:
         if best.flat[peak] <= listing.worth_climbing * floor:
@@ -177,24 +187,26 @@ def shortlist(
         top, bottom, left, right = _around(best, peak, listing.radius)
         summit = _summit(best, top, bottom, left, right)
         for _ in range(3):  # the highest places, each clear of those before
-            row, col, score = -1, -1, max(listing.plateau * summit, floor)
+            row, col, high = -1, -1, max(listing.plateau * summit, floor)
             for r in range(top, bottom):
                 for c in range(left, right):
-                    if best[r, c] <= score or taken[r, c]:
+                    if best[r, c] <= high or taken[r, c]:
                         continue
                     if best[r, c] > listing.slope * summit or _is_top(best, r, c):
-                        row, col, score = r, c, best[r, c]
+                        row, col, high = r, c, best[r, c]
             if row < 0:
                 break
             for i in range(9):
                 y, x = min(max(row + i // 3 - 1, 0), down - 1), col + i % 3 - 1
                 x = min(max(x, 0), across - 1)
-                taken[y, x], nine[i] = True, y * across + x
+                taken[y, x], nines[9 * count + i] = True, y * across + x
             candidate = candidates[count]
             candidate.top = (row - listing.pad_rows) * listing.reduce
             candidate.left = (col - listing.pad_cols) * listing.reduce
-            candidate.screen_score, candidate.shortlist_score = scores.flat[peak], score
-            score_batch(scorer, nine)
-            _choose(scorer.scores, tops, listing, floor, lists[count])
+            candidate.screen_score, candidate.shortlist_score = scores.flat[peak], high
             count += 1
+    for n in range(count):
+        if 9 * n % MOST_AT_ONCE == 0:
+            score(scorer, nines[9 * n : min(9 * n + MOST_AT_ONCE, 9 * count)])
+        _choose(scorer, nines[9 * n :], tops, listing, floor, lists[n])
     return candidates[:count], lists[:count]

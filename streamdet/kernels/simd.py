@@ -59,12 +59,13 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
-    kind = signature.args[0]
-    if kind.dtype != types.float32 or kind.layout != "C":
-        raise TypeError(f"vectors need a C-contiguous float32 array, not {kind}")
-    array = context.make_array(kind)(context, builder, args[0])
-    at = context.cast(builder, args[1], signature.args[1], types.intp)
+def address(
+    context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int, of: Any = types.float32
+) -> Any:
+    """For intrinsics: a pointer to `count` values from position `at`, which is an int64."""
+    if kind.dtype != of or kind.layout != "C":
+        raise TypeError(f"vectors need a C-contiguous {of} array, not {kind}")
+    array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for end in (at, builder.add(at, at.type(count - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
@@ -76,37 +77,30 @@ def _order(sources: Iterable[int]) -> Any:
     return ir.VectorType(ir.IntType(32), len(sources))(sources)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _order([0] * WIDTH))
+def repeat(builder: Any, value: Any, count: int = WIDTH) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _order([0] * count))
+
+
+def _vector_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pointer = address(context, builder, signature.args[0], args[0], args[1], WIDTH)
+    return builder.bitcast(pointer, _VECTOR.as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, WIDTH)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        return builder.load(_vector_at(context, builder, signature, args), align=4)
 
-    return _VECTOR_TYPE(array, at), build
+    return _VECTOR_TYPE(array, types.intp), build
 
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, values: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, WIDTH)
-        builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        builder.store(args[2], _vector_at(context, builder, signature, args), align=4)
 
-    return types.void(array, at, _VECTOR_TYPE), build
-
-
-@intrinsic
-def load_one(_: Any, array: Any, at: Any) -> Any:
-    """One value of the array, in every element."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _repeat(builder, builder.load(_address(context, builder, signature, args, 1)))
-
-    return _VECTOR_TYPE(array, at), build
+    return types.void(array, types.intp, _VECTOR_TYPE), build
 
 
 @intrinsic
@@ -115,7 +109,7 @@ def _pushed(_: Any, values: Any, last: Any) -> Any:
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         order = _order(range(1, WIDTH + 1))
-        return builder.shuffle_vector(args[0], _repeat(builder, args[1]), order)
+        return builder.shuffle_vector(args[0], repeat(builder, args[1]), order)
 
     return _VECTOR_TYPE(_VECTOR_TYPE, types.float32), build
 
@@ -133,7 +127,7 @@ def load_within(array: np.ndarray, at: int) -> Any:
 
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
-    return _VECTOR_TYPE(types.float32), lambda _, builder, __, args: _repeat(builder, args[0])
+    return _VECTOR_TYPE(types.float32), lambda _, builder, __, args: repeat(builder, args[0])
 
 
 @intrinsic
@@ -196,10 +190,7 @@ def _interpolator(channels: int) -> Any:
         shape = context.make_array(signature.args[0])(context, builder, image).shape
         pitch = builder.mul(builder.extract_value(shape, 1), ir.IntType(64)(channels))
         cols, rows = builder.fptosi(x, whole), builder.fptosi(y, whole)
-        pitches = builder.insert_element(
-            whole(None), builder.trunc(pitch, whole.element), whole.element(0)
-        )
-        pitches = builder.shuffle_vector(pitches, pitches, _order([0] * WIDTH))
+        pitches = repeat(builder, builder.trunc(pitch, whole.element))
         places = builder.add(builder.mul(rows, pitches), builder.mul(cols, whole(channels)))
         starts = [
             builder.zext(builder.extract_element(places, whole.element(i)), pitch.type)
@@ -214,11 +205,11 @@ def _interpolator(channels: int) -> Any:
         def along(offset: Any) -> Any:
             """One load fetches a pixel and the next, which is far faster than a gather."""
             run = ir.VectorType(ir.FloatType(), channels + 1)
-            pairs, indexed = [], signature.replace(args=(signature.args[0], types.intp))
+            pairs = []
             for start in starts:
-                at = image, builder.add(start, offset)
-                address = _address(context, builder, indexed, at, run.count)
-                values = builder.load(builder.bitcast(address, run.as_pointer()), align=4)
+                at = builder.add(start, offset)
+                pointer = address(context, builder, signature.args[0], image, at, run.count)
+                values = builder.load(builder.bitcast(pointer, run.as_pointer()), align=4)
                 pairs.append(builder.shuffle_vector(values, values, _order([0, channels])))
             while len(pairs) > 2:
                 order = _order(range(2 * pairs[0].type.count))

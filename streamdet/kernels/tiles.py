@@ -3,16 +3,9 @@
 import numpy as np
 
 from streamdet.kernels.jit import kernel, kernel_no_alloc
-from streamdet.kernels.simd import (
-    WIDTH,
-    filled,
-    higher,
-    load,
-    load_one,
-    peak_of,
-    store,
-    times_conjugate,
-)
+from streamdet.kernels.loops import scratch
+from streamdet.kernels.products import BATCH, STRIP, products
+from streamdet.kernels.simd import WIDTH, filled, higher, highest, load, store, times_conjugate
 
 
 @kernel_no_alloc
@@ -41,19 +34,21 @@ def multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
     count, channels = spectra.shape[:2]
     pairs, size = len(tiles) // channels, out[0].size
     for i in range(count * pairs):
-        product = out[i]
-        for k in range(channels):
-            a, b = tiles[i % pairs * channels + k], spectra[i // pairs, k]
-            for j in range(0, size, WIDTH):
-                term = times_conjugate(load(a, j), load(b, j))
-                store(product, j, load(product, j) + term if k else term)
+        a, b = i % pairs * channels * size, i // pairs * channels * size
+        for j in range(0, size, 2 * WIDTH):
+            one = two = filled(0)
+            for at in range(j, channels * size, size):
+                one += times_conjugate(load(tiles, a + at), load(spectra, b + at))
+                two += times_conjugate(load(tiles, a + at + WIDTH), load(spectra, b + at + WIDTH))
+            store(out, i * size + j, one)
+            store(out, i * size + j + WIDTH, two)
 
 
 @kernel_no_alloc
-def raise_to(highest: np.ndarray, responses: np.ndarray) -> None:
-    (pairs, rows, cols), pitch = highest.shape, responses.shape[2]
+def raise_to(tops: np.ndarray, responses: np.ndarray) -> None:
+    (pairs, rows, cols), pitch = tops.shape, responses.shape[2]
     for i in range(len(responses)):
-        best, values = highest[i % pairs], responses[i]
+        best, values = tops[i % pairs], responses[i]
         for r in range(rows):
             for c in range(0, cols, WIDTH):
                 at = r * cols + c
@@ -62,13 +57,13 @@ def raise_to(highest: np.ndarray, responses: np.ndarray) -> None:
 
 @kernel_no_alloc
 def keep_best(
-    highest: np.ndarray, pairs: np.ndarray, across: int, gain: np.ndarray, scores: np.ndarray
+    tops: np.ndarray, pairs: np.ndarray, across: int, gain: np.ndarray, scores: np.ndarray
 ) -> None:
     for n in range(len(pairs)):
         for part in range(2):
             top, left = pairs[n, part, 0], pairs[n, part, 1]
-            for r in range(min(highest.shape[1], scores.shape[0] - top)):
-                line, gains = highest[n, r, part:], gain[top + r, left:]
+            for r in range(min(tops.shape[1], scores.shape[0] - top)):
+                line, gains = tops[n, r, part:], gain[top + r, left:]
                 best = scores[top + r, left : left + across]
                 for c in range(best.size):
                     score = line[2 * c] * gains[c]
@@ -76,29 +71,29 @@ def keep_best(
 
 
 @kernel
-def keep_best_mixed(
+def worth_mixing(
     responses: np.ndarray,
     pairs: np.ndarray,
     down: int,
     across: int,
     gains: np.ndarray,
-    scores: np.ndarray,
-    bounds: np.ndarray,
-    mixing: np.ndarray,
     bound: np.ndarray,
     floor: float,
-) -> None:
-    """Mixes only where the correlator's `bound` allows that a filter may reach the floor."""
-    rank, count = mixing.shape
+) -> np.ndarray:
+    """Where the correlator's `bound` allows that a filter may reach the floor.
+
+    Returns pairs of places: in the first filter's responses, and in a plane of `gains`.
+    """
+    (sectors, rows, cols), (_, size, pitch) = gains.shape, responses.shape
+    found, count = np.empty((2 * len(pairs) * down * across, 2), np.int64), 0
     ceiling = np.empty(2 * across, np.float32)
-    response = np.empty(rank, np.float32)
     for row in range(len(pairs) * down):
         n, r = divmod(row, down)
-        pair = pairs[n]
-        if r >= scores.shape[0] - pair[0, 0]:
+        if r >= rows - pairs[n, 0, 0]:
             continue
-        ceiling[:] = 0
-        for i in range(1, rank):
+        for c in range(ceiling.size):
+            ceiling[c] = 0
+        for i in range(1, len(bound) - 1):
             line, weight = responses[i * len(pairs) + n, r], bound[i] * bound[i]
             for c in range(ceiling.size):
                 ceiling[c] += weight * line[c] * line[c]
@@ -107,21 +102,38 @@ def keep_best_mixed(
             shared = most if line[c] > 0 else least
             ceiling[c] = np.sqrt(ceiling[c]) + shared * line[c]
         for part in range(2):
-            y, left = pair[part, 0] + r, pair[part, 1]
-            for c in range(min(across, scores.shape[1] - left) if y < scores.shape[0] else 0):
-                gain = gains[0, y, left + c]
-                for sector in range(1, gains.shape[0]):
-                    gain = max(gain, gains[sector, y, left + c])
-                if ceiling[2 * c + part] * gain <= floor:
-                    continue
-                for i in range(rank):
-                    response[i] = responses[i * len(pairs) + n, r, 2 * c + part]
-                for sector in range(gains.shape[0]):
-                    best = filled(0)
-                    for at in range(bounds[sector], bounds[sector + 1], WIDTH):
-                        mixed = filled(0)
-                        for i in range(rank):
-                            mixed += load_one(response, i) * load(mixing, i * count + at)
-                        best = higher(mixed, best)
-                    score = peak_of(best) * gains[sector, y, left + c]
-                    scores[y, left + c] = max(scores[y, left + c], score)
+            y, left = pairs[n, part, 0] + r, pairs[n, part, 1]
+            for c in range(min(across, cols - left) if y < rows else 0):
+                own, x = ceiling[np.uint64(2 * c + part)], np.uint64(left + c)
+                for sector in range(sectors):
+                    if own * gains[sector, y, x] > floor:
+                        found[count, 0] = (n * size + r) * pitch + 2 * c + part
+                        found[count, 1] = y * cols + left + c
+                        count += 1
+                        break
+    return found[:count]
+
+
+@kernel
+def keep_best_mixed(
+    responses: np.ndarray,
+    places: np.ndarray,
+    planes: np.ndarray,
+    mixing: np.ndarray,
+    gain: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Raise `scores` to the best mixture of the responses, times the `gain`, at some `places`.
+
+    Those are as `worth_mixing` gives them. `planes` says where each basis filter's responses start.
+    """
+    width = len(mixing) * STRIP
+    mixed, batch = scratch(BATCH * width), np.empty((2, BATCH), np.int64)
+    for start in range(0, len(places), BATCH):
+        count = min(BATCH, len(places) - start)
+        for i in range(BATCH):
+            batch[0, i], batch[1, i] = places[start + min(i, count - 1), 0], i * width
+        products(responses, batch[0], planes, mixing, 0, mixed, batch[1])
+        for i in range(count):
+            at = places[start + i, 1]
+            scores.flat[at] = max(scores.flat[at], highest(mixed, i * width, width) * gain.flat[at])
