@@ -1,4 +1,4 @@
-"""How much two boxes overlap."""
+"""How much boxes overlap, and which are left when each hides those that it overlaps."""
 
 from typing import Any
 
@@ -51,3 +51,41 @@ def rows_within(peaks: np.ndarray, by_row: np.ndarray, place: int, reach: float)
     while stop < len(by_row) and peaks[by_row[stop]].y - y <= reach:
         stop += 1
     return by_row[start:stop]
+
+
+def survivors(
+    ranked: np.ndarray, shape: tuple[float, float], allowed: float = 0.0, limit: int | None = None
+) -> np.ndarray:
+    """The indices of the peaks that no earlier survivor overlaps, in a frame of that `shape`.
+
+    An overlap counts if it is above both that survivor's own `overlap` and what is `allowed`.
+    """
+    size, most = (float(shape[0]), float(shape[1])), len(ranked) if limit is None else limit
+    return _survivors(ranked, size, ranked["y"].argsort(), allowed, most)
+
+
+@kernel
+def _survivors(
+    peaks: np.ndarray, shape: tuple[float, float], by_row: np.ndarray, allowed: float, limit: int
+) -> np.ndarray:
+    kept, count = np.empty(min(limit, len(peaks)), np.int64), 0
+    alive = np.ones(len(peaks), np.bool_)
+    place = np.empty_like(by_row)
+    widest = 0.0
+    for i in range(len(peaks)):
+        place[by_row[i]] = i
+        widest = max(widest, np.hypot(peaks[i].width, peaks[i].height))
+    for i in range(len(peaks)):
+        if count == len(kept):
+            break
+        if not alive[i]:
+            continue
+        a = peaks[i]
+        box, reach = visible(a, shape), (widest + np.hypot(a.width, a.height)) / 2
+        for j in rows_within(peaks, by_row, place[i], reach):
+            b = peaks[j]
+            if j > i and alive[j] and abs(b.x - a.x) <= reach:
+                alive[j] = overlap(box, visible(b, shape)) <= max(a.overlap, allowed)
+        kept[count] = i
+        count += 1
+    return kept[:count]

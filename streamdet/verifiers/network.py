@@ -12,10 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from streamdet.features.pyramid import Pyramid
+from streamdet.kernels.boxes import survivors
 from streamdet.kernels.chips import cut_chips, octave_for, standardise_chips
 from streamdet.kernels.convolution import Packed, forward, pack
 from streamdet.kernels.jit import inline, kernel, kernel_no_alloc
 from streamdet.parts import Floats, Part, require_shape
+from streamdet.peaks import pick
 from streamdet.verifiers.protocol import Scorer, Verifier, Windows
 
 BOX_OUTPUTS, ANGLE_OUTPUTS = 4, 4
@@ -59,6 +61,7 @@ class Look(Part):
     mirror: bool = False
     flip: bool = False
     least_logit: float = -1e9  # lower peaks are left as they are
+    spacing: float = Field(default=1.0, gt=0, le=1)  # a better one overlaps by more: it is dropped
     share: float = Field(default=1.0, gt=0, le=1)  # of the logits and the box; the rest stays
 
 
@@ -145,9 +148,11 @@ class Network(Verifier):
             frame = float(pyramid.shape[0]), float(pyramid.shape[1])
             for look in self.looks:
                 signs = 1.0 - 2 * look.mirror, 1.0 - 2 * look.flip
-                which, poses = _poses(peaks, chosen, best, look.least_logit, step, signs)
+                if len(which := np.flatnonzero(best >= look.least_logit)) > 1 > look.spacing:
+                    which = _distinct(peaks, chosen, which, best, frame, look.spacing)
                 if not len(which):
                     break
+                poses = _poses(peaks, chosen[which], step, signs)
                 outputs = forward(networks[look.network], self.chips(pyramid, poses))
                 _correct_boxes(
                     peaks,
@@ -178,24 +183,31 @@ class Network(Verifier):
         return chips
 
 
-@kernel
-def _poses(
+def _distinct(
     peaks: np.ndarray,
     chosen: np.ndarray,
-    logits: np.ndarray,
-    least: float,
-    step: float,
-    signs: tuple[float, float],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `chosen` have logits of at least `least`, and their chips' poses."""
-    which, poses, count = np.empty(len(chosen), np.int64), np.zeros((len(chosen), 2, 3)), 0
+    which: np.ndarray,
+    best: np.ndarray,
+    frame: tuple[float, float],
+    spacing: float,
+) -> np.ndarray:
+    """Several peaks often move to one object. All but the `best` of them are rejected."""
+    which = which[(-best[which]).argsort(kind="stable")]
+    kept = which[survivors(pick(peaks, chosen[which]), frame, spacing)]
+    best[which], best[kept] = -np.inf, best[kept]
+    return kept
+
+
+@kernel
+def _poses(
+    peaks: np.ndarray, chosen: np.ndarray, step: float, signs: tuple[float, float]
+) -> np.ndarray:
+    poses = np.zeros((len(chosen), 2, 3))
     for i in range(len(chosen)):
-        if logits[i] >= least:
-            peak, pose, which[count] = peaks[chosen[i]], poses[count], i
-            pose[0, 0], pose[1, 1] = signs[0] * step * peak.scale, signs[1] * step * peak.scale
-            pose[0, 2], pose[1, 2] = peak.x, peak.y
-            count += 1
-    return which[:count], poses[:count]
+        peak, pose = peaks[chosen[i]], poses[i]
+        pose[0, 0], pose[1, 1] = signs[0] * step * peak.scale, signs[1] * step * peak.scale
+        pose[0, 2], pose[1, 2] = peak.x, peak.y
+    return poses
 
 
 @inline

@@ -25,6 +25,7 @@ _STEPS_AN_OBJECT, _LEAST_STEPS, _MOST_STEPS = 20, 1000, 6000
 _RATE = 5e-3
 # The finished networks go on from those that held pictures out, which keeps their logits alike.
 _LAST_STEPS, _LAST_RATE = 0.4, 0.4
+_SAME_OBJECT = 0.7  # overlap of two corrected boxes, from which only the better is looked at again
 
 
 def suits(collection: Collection, options: Options) -> bool:
@@ -107,12 +108,10 @@ class VariedRecipe:
         group, symmetry = self._groups[fold], self._fitter.symmetry
         # Another network, or a look from another side, errs in other ways: their mean errs less.
         mirror, flip, other = symmetry.mirror, symmetry.flip, len(network.networks) - 1
-        looks = [
-            Look(),
-            Look(network=other, mirror=mirror, flip=flip, least_logit=-3, share=0.65),
-        ]
+        later = partial(Look, mirror=mirror, spacing=_SAME_OBJECT)
+        looks = [Look(), later(network=other, flip=flip, least_logit=-3, share=0.65)]
         if mirror or flip or other:
-            looks.append(Look(mirror=mirror, flip=flip and not mirror, least_logit=-1.5, share=0.4))
+            looks.append(later(flip=flip and not mirror, least_logit=-1.5, share=0.4))
         network = network.but(looks=looks, priors=self._scenes.sizes.priors)
         weights = (*[0.0] * len(group.decision.weights), 1.0)
         decision = group.decision.but(weights=weights, bias=0, gate=self._gate, borderline=0)
