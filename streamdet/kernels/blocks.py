@@ -19,6 +19,7 @@ from streamdet.kernels.simd import (
     interpolate_grey,
     load,
     lower,
+    store,
     total,
 )
 
@@ -43,6 +44,8 @@ SEEN = np.dtype(
         ("mean", "f4"),
         ("norm", "f4"),
         ("slopes", "f4", (4,)),
+        ("absent", "f4"),  # how many of its points have no data
+        ("samples", "f4", (BLOCK,)),
     ]
 )
 _MOST_ABSENT = BLOCK // 4
@@ -60,7 +63,7 @@ class View(NamedTuple):
 
 
 @inline
-def correlate(
+def _sample(
     view: View,
     mix: tuple[float, float, float],
     blocks: np.ndarray,
@@ -68,16 +71,14 @@ def correlate(
     m: complex,
     seen: np.ndarray,
 ) -> None:
-    """Fill `seen` for `blocks` at a pose. Of a colour frame, take that `mix` of its channels."""
     (pixels, present, unit), (rows, cols, channels) = view, view.pixels.shape
     x0, y0 = filled((z.real + 0.5) / unit - 0.5), filled((z.imag + 0.5) / unit - 0.5)
     a, b, zero, one = filled(m.real / unit), filled(m.imag / unit), filled(0), filled(1)
     right, bottom = filled((cols - 1) * _WITHIN), filled((rows - 1) * _WITHIN)
     for n in range(len(blocks)):
-        sums = squares = match = s0 = s1 = s2 = s3 = t0 = t1 = absent = zero
-        level = np.float32(0)  # taking one off keeps the sums exact
-        for at in range(n * ROWS * BLOCK, (n * ROWS + 1) * BLOCK, WIDTH):
-            u, v = load(blocks, at + X * BLOCK), load(blocks, at + Y * BLOCK)
+        absent = zero
+        for i in range(0, BLOCK, WIDTH):
+            u, v = load(blocks[n], X * BLOCK + i), load(blocks[n], Y * BLOCK + i)
             u, v = x0 + a * u - b * v, y0 + b * u + a * v
             x, y = lower(higher(u, zero), right), lower(higher(v, zero), bottom)
             absent += lower((u - x) * (u - x) + (v - y) * (v - y), one)
@@ -90,9 +91,27 @@ def correlate(
                 for k in range(3):
                     if mix[k]:
                         f += filled(mix[k]) * interpolate_colour(pixels, k, x, y)
-            if at == n * ROWS * BLOCK:
-                level = total(f) * np.float32(1 / WIDTH)
-            f = f - filled(level)
+            store(seen[n].samples, i, f)
+        seen[n].absent = total(absent)
+
+
+@inline
+def correlate(
+    view: View,
+    mix: tuple[float, float, float],
+    blocks: np.ndarray,
+    z: complex,
+    m: complex,
+    seen: np.ndarray,
+) -> None:
+    """Fill `seen` for `blocks` at a pose. Of a colour frame, take that `mix` of its channels."""
+    _sample(view, mix, blocks, z, m, seen)  # apart, since each loop needs all the registers
+    for n in range(len(blocks)):
+        sums = squares = match = s0 = s1 = s2 = s3 = t0 = t1 = filled(0)
+        out = seen[n]
+        level = out.samples[0]  # taking one off keeps the sums exact
+        for i in range(0, BLOCK, WIDTH):
+            f, at = load(out.samples, i) - filled(level), n * ROWS * BLOCK + i
             sums, squares = sums + f, squares + f * f
             match += f * load(blocks, at + VALUES * BLOCK)
             s0 += f * load(blocks, at + SLOPES * BLOCK)
@@ -106,8 +125,8 @@ def correlate(
         energy -= total(t0) * total(t0) + total(t1) * total(t1)
         flat = energy <= np.float32(BLOCK * _ROUNDING**2) * (level * level + np.float32(1e-2))
         norm = np.float32(0) if flat else np.sqrt(energy)
-        gain, out = np.float32(0) if flat else np.float32(1) / norm, seen[n]
-        out.match = total(match) * gain if total(absent) <= _MOST_ABSENT else np.float32(np.nan)
+        gain = np.float32(0) if flat else np.float32(1) / norm
+        out.match = total(match) * gain if out.absent <= _MOST_ABSENT else np.float32(np.nan)
         out.mean, out.norm = mean + level, norm
         out.slopes[0], out.slopes[1] = total(s0) * gain, total(s1) * gain
         out.slopes[2], out.slopes[3] = total(s2) * gain, total(s3) * gain

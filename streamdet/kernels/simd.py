@@ -184,6 +184,9 @@ def _interpolator(channels: int) -> Any:
     It is bilinear. x must be from 0 to under cols − 1, and y from 0 to under rows − 1.
     """
     whole = ir.VectorType(ir.IntType(32), WIDTH)
+    # In this order, no value need cross from one 128 bits of a register to another, which is slow.
+    fetched = sorted(range(WIDTH), key=lambda i: i & 2)
+    lefts = [2 * fetched.index(i) for i in range(WIDTH)]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         image, channel, x, y = args
@@ -194,7 +197,7 @@ def _interpolator(channels: int) -> Any:
         places = builder.add(builder.mul(rows, pitches), builder.mul(cols, whole(channels)))
         starts = [
             builder.zext(builder.extract_element(places, whole.element(i)), pitch.type)
-            for i in range(WIDTH)
+            for i in fetched
         ]
 
         def between(a: Any, b: Any, place: Any, first: Any) -> Any:
@@ -217,7 +220,7 @@ def _interpolator(channels: int) -> Any:
                     builder.shuffle_vector(*pairs[i : i + 2], order)
                     for i in range(0, len(pairs), 2)
                 ]
-            ends = (builder.shuffle_vector(*pairs, _order(range(k, 2 * WIDTH, 2))) for k in (0, 1))
+            ends = (builder.shuffle_vector(*pairs, _order(i + k for i in lefts)) for k in (0, 1))
             return between(next(ends), next(ends), x, cols)
 
         return between(along(channel), along(builder.add(channel, pitch)), y, rows)

@@ -14,6 +14,7 @@ from streamdet.features.direction import LUMA
 from streamdet.features.pyramid import Pyramid
 from streamdet.kernels.blocks import BLOCK, FACTS
 from streamdet.kernels.fit import MODEL, STAGE, Layout, fit
+from streamdet.kernels.simd import in_whole_vectors
 from streamdet.parts import Floats, Part, require_shape
 from streamdet.verifiers.protocol import Scorer, Verifier, Windows
 
@@ -165,7 +166,7 @@ class Template(Verifier):
                 stages.append((first, first := first + len(own), stage.spacing, radius, centre))
         sizes, turns = np.log(self.scales), np.radians(self.rotations)
         return Layout(
-            np.ascontiguousarray(np.concatenate(blocks)),
+            in_whole_vectors(np.concatenate(blocks)),
             np.concatenate(facts),
             np.array(stages, STAGE),
             np.array(models, MODEL),
