@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.bank import Group
 from streamdet.detection.directions import DirectionCorrelation
-from streamdet.detection.effort import Effort, allowance
+from streamdet.detection.effort import Budget, Effort, allowance
 from streamdet.detection.linear import LinearCorrelation
 from streamdet.detection.localise import localise
 from streamdet.detection.normalised import NormalisedCorrelation
@@ -74,17 +74,15 @@ class GroupSearch:
         # The best screen peaks go first, and the work grows with what they yield.
         found, waiting = [], max((len(survey.peaks) for *_, survey in levels), default=0)
         most = allowance(search.most_peaks, pyramid.shape)
-        done, stop = 0, wanted.keep or allowance(search.first_peaks, pyramid.shape)
-        while done < (end := min(stop, most, waiting)):
-            found.append(
-                peaks := self._follow_up(pyramid, levels, slice(done, end), wanted, effort)
-            )
-            done = end
-            if end < waiting and not wanted.keep:
+        first = wanted.keep or allowance(search.first_peaks, pyramid.shape)
+        budget = Budget(first, 0 if wanted.keep else search.peaks_per_find, most, waiting)
+        for which in budget:
+            found.append(peaks := self._follow_up(pyramid, levels, which, wanted, effort))
+            if which.stop < waiting:
                 finds = (peaks["logit"] >= wanted.min_logit) & (peaks["logit"] > -np.inf)
-                stop += search.peaks_per_find * int(np.count_nonzero(finds))
-        if done == most or self._every_peak_counts:
-            effort.truncated |= done < min(waiting, wanted.keep or waiting)
+                budget.finds += int(np.count_nonzero(finds))
+        if budget.done == most or self._every_peak_counts:
+            effort.truncated |= budget.done < min(waiting, wanted.keep or waiting)
 
         peaks = join(found)
         if len(peaks) and not self._localised:

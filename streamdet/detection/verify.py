@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamdet.bank import Gate, Group
-from streamdet.detection.effort import Effort, allowance
+from streamdet.detection.effort import Budget, Effort, allowance
 from streamdet.features.pyramid import Pyramid
 from streamdet.kernels.jit import kernel
 from streamdet.peaks import Wanted
@@ -21,7 +21,7 @@ class Verifiers:
     def __call__(self, pyramid: Pyramid, peaks: np.ndarray, wanted: Wanted, effort: Effort) -> None:
         """Set the verifiers' scores and the logit of each peak that is worth it."""
         peaks["logit"] = -np.inf
-        chosen = np.flatnonzero(peaks["score"] >= wanted.min_score)
+        chosen = (peaks["score"] >= wanted.min_score).nonzero()[0]
         gate = self._decision.gate
         for slot in range(len(self._scorers) - bool(gate)):
             chosen = self._score(slot, pyramid, peaks, chosen)
@@ -59,14 +59,14 @@ class Verifiers:
         queue = chosen[passing[(-merit[passing]).argsort(kind="stable")]]
         most = allowance(gate.most, pyramid.shape)
         queue = spaced(peaks, queue, gate.spacing, most + 1)
-        done, stop = 0, max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
+        first = max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
+        budget = Budget(first, gate.per_find, most, len(queue))
         # A caller who ignores the threshold still means objects by "finds".
         level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0
-        while done < (end := min(stop, most, len(queue))):
-            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[done:end])
-            done = end
-            stop += gate.per_find * int(np.count_nonzero(self._decide(peaks, scored) >= level))
-        effort.truncated |= done == most < len(queue)
+        for which in budget:
+            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[which])
+            budget.finds += int(np.count_nonzero(self._decide(peaks, scored) >= level))
+        effort.truncated |= budget.done == most < len(queue)
 
 
 @kernel

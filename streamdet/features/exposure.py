@@ -44,8 +44,9 @@ def measure_exposure(frame: np.ndarray, invalid_value: float | None = None) -> E
     step = int(math.sqrt(frame.shape[0] * frame.shape[1] / _SAMPLES)) | 1  # odd, for colour mosaics
     sample = frame[::step, ::step]
     missing, channels = _missing(sample, invalid_value), math.prod(frame.shape[2:])
-    values = (sample if missing is None else sample[~missing]).astype(np.float64).ravel()
-    values.sort()
+    values = (sample if missing is None else sample[~missing]).ravel()
+    # For whole numbers of up to 16 bits, the stable sort is a radix sort.
+    values = np.sort(values, kind="stable" if frame.itemsize <= 2 else None).astype(np.float64)
     usual = values[values.size // 2 : values.size // 2 + 1]
     fill = _fill_value(values) if frame.itemsize > 2 and values.size else None
     values = values if fill is None else values[values != fill]

@@ -51,12 +51,13 @@ def _sum_row(plane: np.ndarray, top: int, reduce: int, lines: np.ndarray) -> Non
     height, width = plane.shape
     sums, squares = lines[0], lines[1]
     sums[:] = 0
-    for i in range(reduce):
-        cells = plane[min(top + i, height - 1)]
+    for i in range(0, reduce, 2):  # two rows at once halve the stores
+        upper, lower = plane[min(top + i, height - 1)], plane[min(top + i + 1, height - 1)]
+        both = i + 1 < reduce
         for x in range(width):
-            value = np.float64(cells[x])
-            sums[x] += value
-            squares[x] += value * value
+            a, b = np.float64(upper[x]), np.float64(lower[x]) * both
+            sums[x] += a + b
+            squares[x] += a * a + b * b
     for x in range(width, sums.size):
         sums[x], squares[x] = sums[width - 1], squares[width - 1]
 
@@ -111,25 +112,26 @@ def reduce_planes(
     above, below = _edge_means(real[:deep], wide), _edge_means(real[-deep:], wide)
     before, after = _edge_means(real.T[:wide], deep), _edge_means(real.T[-wide:], deep)
     for y in range(down):
-        r, total, energy = y - pad_rows, 0.0, 0.0
-        for x in range(across):
-            c = x - pad_cols
-            if 0 <= r < rows and 0 <= c < cols:
-                total += totals[0, y + 1, x + 1]
-                energy += totals[1, y + 1, x + 1]
+        r, sums, squares = y - pad_rows, totals[0, y + 1, 1:], totals[1, y + 1, 1:]
+        inside, x = 0 <= r < rows, 0
+        while x < across:
+            if inside and x == pad_cols:
+                x += cols
+                continue
+            c = min(max(x - pad_cols, 0), cols - 1)
+            if inside:
+                block = before[r] if x < pad_cols else after[r]
             else:
-                if 0 <= r < rows:
-                    block = before[r] if c < 0 else after[r]
-                else:
-                    c = min(max(c, 0), cols - 1)
-                    block = above[c] if r < 0 else below[c]
-                mean = block * (1 / cells)
-                for k in range(channels):
-                    coarse[k, y, x] = mean
-                total += block
-                energy += block * mean
-            totals[0, y + 1, x + 1] = totals[0, y, x + 1] + total
-            totals[1, y + 1, x + 1] = totals[1, y, x + 1] + energy
+                block = above[c] if r < 0 else below[c]
+            sums[x], squares[x] = block, block * block * (1 / cells)
+            for k in range(channels):
+                coarse[k, y, x] = block * (1 / cells)
+            x += 1
+        total = energy = 0.0
+        upper, higher = totals[0, y, 1:], totals[1, y, 1:]
+        for x in range(across):
+            total, energy = total + sums[x], energy + squares[x]
+            sums[x], squares[x] = upper[x] + total, higher[x] + energy
     return coarse, totals
 
 

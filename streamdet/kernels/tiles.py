@@ -37,7 +37,8 @@ def multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
         a, b = i % pairs * channels * size, i // pairs * channels * size
         for j in range(0, size, 2 * WIDTH):
             one = two = filled(0)
-            for at in range(j, channels * size, size):
+            for k in range(channels):
+                at = k * size + j
                 one += times_conjugate(load(tiles, a + at), load(spectra, b + at))
                 two += times_conjugate(load(tiles, a + at + WIDTH), load(spectra, b + at + WIDTH))
             store(out, i * size + j, one)

@@ -191,11 +191,9 @@ def fit_peaks(
     # An octave must have two pixels a side, to interpolate between.
     if (count := min(count, min(pyramid.octave(0).shape[:2]).bit_length() - 1)) < 1:
         return np.full(len(chosen), -np.inf)
-    octaves = [np.atleast_3d(pyramid.octave(level)) for level in range(count)]
-    present = [_NOTHING_MISSING] * count
-    for level in range(count):
-        if (part := pyramid.present(level)) is not None:
-            present[level] = np.atleast_3d(part)
+    octaves = [each.reshape(*each.shape[:2], -1) for each in map(pyramid.octave, range(count))]
+    parts = map(pyramid.present, range(count))
+    present = [_NOTHING_MISSING if part is None else part[..., None] for part in parts]
     top, spare = octaves[-1], _OCTAVES - count  # one length, so that one compiled form serves
     coloured = coloured and top.shape[2] == 3 and bool(np.abs(np.diff(top)).max() > _GREY)
     arrays = (*octaves, *[top] * spare), (*present, *present[-1:] * spare)
