@@ -1,14 +1,12 @@
 """The signs of a blind camera: a frame with no picture in it, or the same frame again."""
 
 import math
-import zlib
 
 import numpy as np
+import xxhash
 
 # A capped lens still gives a few levels of noise. Floats have no such unit, so they must be equal.
 FLAT_LEVELS = 4
-# A prime, so that an object which moves over an even background lands in other sums.
-_SUMS = 509
 
 
 def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
@@ -31,7 +29,4 @@ def is_flat(pixels: np.ndarray, invalid_value: float | None = None) -> bool:
 
 def fingerprint(pixels: np.ndarray) -> int:
     """A checksum of every byte of a contiguous frame, at the speed of memory."""
-    data = pixels.reshape(-1).view(np.uint8)
-    whole = data.size - data.size % (8 * _SUMS)
-    sums = data[:whole].view(np.uint64).reshape(-1, _SUMS).sum(axis=0)
-    return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
+    return xxhash.xxh3_64_intdigest(pixels.data)
