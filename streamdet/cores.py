@@ -34,3 +34,9 @@ def cpu_limits(root: Path = Path("/")) -> Iterator[int]:
                 quota, period = map(int, text.split())
                 if quota > 0:
                     yield math.ceil(quota / period)
+
+
+def leave_cores_to_workers() -> None:
+    """Call before numpy and OpenCV load. Their own thread pools would only fight the workers."""
+    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(name, "1")

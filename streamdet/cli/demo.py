@@ -1,6 +1,5 @@
 """`streamdet demo`"""
 
-import os
 import signal
 import time
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from streamdet.cli._streams import print_line, say, stop_requests
+from streamdet.cores import leave_cores_to_workers
 
 
 def demo(
@@ -16,7 +16,7 @@ def demo(
     ] = 30,
 ) -> None:
     """Train on simulated targets, then watch the real daemon find them. Needs no files."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    leave_cores_to_workers()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too cleans up
     say("Training on simulated targets (a first run also compiles the detector)...")
     started = time.monotonic()

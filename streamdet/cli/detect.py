@@ -1,6 +1,5 @@
 """`streamdet detect`"""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from streamdet.cli._streams import print_line, say
+from streamdet.cores import leave_cores_to_workers, usable_cores
 from streamdet.errors import InputError
 
 
@@ -50,13 +50,11 @@ def detect(
     ] = None,
 ) -> None:
     """Find a bank's objects in files. Prints one result for each frame, as JSON Lines."""
-    # The workers are the parallelism.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    leave_cores_to_workers()
 
     from contextlib import ExitStack, closing
     from dataclasses import replace
 
-    from streamdet.cores import usable_cores
     from streamdet.media.cameras import is_address
     from streamdet.media.files import first_bytes
     from streamdet.offline.batch import load_batch, search_files

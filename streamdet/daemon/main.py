@@ -9,14 +9,15 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from streamdet.cores import leave_cores_to_workers
+
 
 def serve(config: Path | dict[str, Any]) -> NoReturn:
     """Run the daemon on a config file, or on the table that `run`'s options make, and exit."""
     signals: SimpleQueue[int] = SimpleQueue()  # the one queue that is safe in a signal handler
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.put(number))
-    # The workers are the parallelism. A BLAS thread pool under each would only fight them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    leave_cores_to_workers()
     # Each address takes several descriptors, and the usual soft limit is 1,024.
     with suppress(ValueError, OSError):
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

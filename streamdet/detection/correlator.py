@@ -98,7 +98,9 @@ class Correlator:
         for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
             highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
             for k in range(first, stop, batch):
-                tiles.raise_to(highest, _responses(forward, spectra[k : min(k + batch, stop)], across))
+                tiles.raise_to(
+                    highest, _responses(forward, spectra[k : min(k + batch, stop)], across)
+                )
             tiles.keep_best(highest, pairs, across, gain, scores)
 
     def _spectra_for(self, size: int) -> np.ndarray:

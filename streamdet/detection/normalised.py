@@ -7,9 +7,10 @@ import numpy as np
 from streamdet.bank import Group
 from streamdet.detection.poses import TurnedFilters, turn_filters
 from streamdet.detection.refine import close_calls, lay_out, with_filters
-from streamdet.detection.screen import Candidates, Screen, Survey
-from streamdet.features.pyramid import Planes
+from streamdet.detection.screen import Screen, Survey
+from streamdet.features.pyramid import ALL_VALID, Planes
 from streamdet.kernels.refine import refine
+from streamdet.kernels.shortlist import CANDIDATE, ENTRY
 from streamdet.peaks import Wanted, join
 
 
@@ -23,6 +24,8 @@ class NormalisedCorrelation:
         self.reach = max(turned.masks.shape[1:]) / 2 + self._layout.reach
 
     def warm_up(self) -> None:
+        none = np.empty(0, CANDIDATE), np.empty((0, 0), ENTRY)
+        self._climb(0, Planes(np.empty((0, 0, 0), "f4"), ALL_VALID, 1.0), none, self._everything)
         self._screen.warm_up()
 
     def screen(self, level: int, planes: Planes, wanted: Wanted) -> Survey | None:
@@ -37,16 +40,25 @@ class NormalisedCorrelation:
         if not (candidates := self._screen.candidates(survey, which, floor, allowed)):
             return join([]), None
 
-        def climb(starts: Candidates, stride: int) -> np.ndarray:
-            scale = group.scales[level]
-            peaks = refine(*planes, scale, *starts, self._layout, allowed, floor, stride)
-            peaks["level"] = level
-            return peaks
-
         def second_look(peaks: np.ndarray) -> np.ndarray:
             if not len(close := close_calls(group, peaks, candidates)):
                 return close
             filters = self._screen.likeliest(survey, close, group.search.most_retried)
-            return climb(with_filters(close, candidates, filters), group.search.leap)
+            again = with_filters(close, candidates, filters)
+            return self._climb(level, planes, again, allowed, floor, group.search.leap)
 
-        return climb(candidates, 1), second_look
+        return self._climb(level, planes, candidates, allowed, floor), second_look
+
+    def _climb(
+        self,
+        level: int,
+        planes: Planes,
+        starts: tuple[np.ndarray, np.ndarray],
+        allowed: np.ndarray,
+        floor: float = 0.0,
+        stride: int = 1,
+    ) -> np.ndarray:
+        scale = self._group.scales[level]
+        peaks = refine(*planes, scale, *starts, self._layout, allowed, floor, stride)
+        peaks["level"] = level
+        return peaks

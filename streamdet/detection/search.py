@@ -1,5 +1,6 @@
 """One group's search of one frame: features, screen, refine, verify, localise."""
 
+import math
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, Protocol
@@ -13,9 +14,10 @@ from streamdet.detection.linear import LinearCorrelation
 from streamdet.detection.localise import localise
 from streamdet.detection.normalised import NormalisedCorrelation
 from streamdet.detection.poses import TurnedFilters
+from streamdet.detection.suppress import suppress
 from streamdet.detection.verify import Verifiers
 from streamdet.features.pyramid import Planes, Pyramid
-from streamdet.peaks import Wanted, join
+from streamdet.peaks import PEAK, Wanted, join
 
 # Given its peaks, once verified, this returns further ones at the close calls among them.
 SecondLook = Callable[[np.ndarray], np.ndarray]
@@ -59,6 +61,16 @@ class GroupSearch:
         # How far from an object's centre its pixels matter. Features blur for up to 8 cells.
         own = (self.correlation.reach + max(group.features.support, 8)) * group.features.cell
         self.reach = max([own, *(v.reach for v in group.verifiers)]) * max(group.scales)
+
+    def compile_from_the_end(self) -> None:
+        """Take a made-up peak through the later stages, the last one first."""
+        side = 8 + math.ceil(3 * self.group.features.cell * self.group.scales[0])
+        pyramid, peaks = Pyramid(np.zeros((side, side), np.float32)), np.zeros(1, PEAK)
+        peaks["width"] = peaks["height"] = peaks["scale"] = 1
+        suppress(peaks, pyramid.shape)
+        for scorer in reversed(self._verify.scorers):
+            scorer(pyramid, peaks, np.zeros(1, np.int64))
+        self.correlation.warm_up()
 
     def find(self, pyramid: Pyramid, wanted: Wanted, effort: Effort | None = None) -> np.ndarray:
         """Return an array of PEAK, before overlap suppression."""

@@ -14,7 +14,7 @@ from streamdet.peaks import Wanted
 class Verifiers:
     def __init__(self, group: Group) -> None:
         self._decision = decision = group.decision
-        self._scorers = [verifier.scorer(group.windows) for verifier in group.verifiers]
+        self.scorers = [verifier.scorer(group.windows) for verifier in group.verifiers]
         self._weights = np.array(decision.weights)
         self._gate_weights = np.array(decision.gate.weights if decision.gate else ())
 
@@ -23,7 +23,7 @@ class Verifiers:
         peaks["logit"] = -np.inf
         chosen = (peaks["score"] >= wanted.min_score).nonzero()[0]
         gate = self._decision.gate
-        for slot in range(len(self._scorers) - bool(gate)):
+        for slot in range(len(self.scorers) - bool(gate)):
             chosen = self._score(slot, pyramid, peaks, chosen)
         if gate:
             self._through_gate(gate, pyramid, peaks, chosen, wanted, effort)
@@ -36,7 +36,7 @@ class Verifiers:
         """Returns those of `chosen` that the verifier did not reject outright."""
         if not len(chosen):
             return chosen
-        scores = self._scorers[slot](pyramid, peaks, chosen)
+        scores = self.scorers[slot](pyramid, peaks, chosen)
         chosen = chosen[kept := np.isfinite(scores)]
         peaks["verifier_scores"][chosen, slot] = scores[kept]
         return chosen
@@ -64,7 +64,7 @@ class Verifiers:
         # A caller who ignores the threshold still means objects by "finds".
         level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0
         for which in budget:
-            scored = self._score(len(self._scorers) - 1, pyramid, peaks, queue[which])
+            scored = self._score(len(self.scorers) - 1, pyramid, peaks, queue[which])
             budget.finds += int(np.count_nonzero(self._decide(peaks, scored) >= level))
         effort.truncated |= budget.done == most < len(queue)
 

@@ -14,13 +14,13 @@ from streamdet.kernels.jit import inline
 from streamdet.kernels.simd import (
     WIDTH,
     filled,
-    higher,
     interpolate_colour,
     interpolate_grey,
     load,
     lower,
     store,
     total,
+    within,
 )
 
 BLOCK = 32  # six points a side, less the corners
@@ -50,7 +50,6 @@ SEEN = np.dtype(
 )
 _MOST_ABSENT = BLOCK // 4
 _JITTER = 0.2  # pixels
-_WITHIN = 1 - 2e-7  # keeps a point short of the last pixel, so that there is one after it
 _ROUNDING = 1e-5  # of a block's mean: a smaller deviation is float32's own
 
 
@@ -74,13 +73,12 @@ def _sample(
     (pixels, present, unit), (rows, cols, channels) = view, view.pixels.shape
     x0, y0 = filled((z.real + 0.5) / unit - 0.5), filled((z.imag + 0.5) / unit - 0.5)
     a, b, zero, one = filled(m.real / unit), filled(m.imag / unit), filled(0), filled(1)
-    right, bottom = filled((cols - 1) * _WITHIN), filled((rows - 1) * _WITHIN)
     for n in range(len(blocks)):
         absent = zero
         for i in range(0, BLOCK, WIDTH):
             u, v = load(blocks[n], X * BLOCK + i), load(blocks[n], Y * BLOCK + i)
             u, v = x0 + a * u - b * v, y0 + b * u + a * v
-            x, y = lower(higher(u, zero), right), lower(higher(v, zero), bottom)
+            x, y = within(u, cols), within(v, rows)
             absent += lower((u - x) * (u - x) + (v - y) * (v - y), one)
             if present.size:
                 absent += one - interpolate_grey(present, 0, x, y)

@@ -7,15 +7,19 @@ an edit. This one watches all of the package's source that the kernel's module i
 import hashlib
 import logging
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from numba.core import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+_PATIENCE_S = 20
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (streamdet[\w.]*) import (\([^)]*|.*)", re.M)
 
@@ -25,6 +29,14 @@ def cached(dispatcher: Any) -> Any:
         dispatcher._cache = _Cache(dispatcher.py_func)
     except (RuntimeError, OSError):  # numba found no folder that it may write
         _say_uncached()
+        return dispatcher
+    load_or_compile = dispatcher.compile
+
+    def in_turn(signature: Any) -> Any:
+        with global_compiler_lock, dispatcher._cache.turn():
+            return load_or_compile(signature)
+
+    dispatcher.compile = in_turn
     return dispatcher
 
 
@@ -35,6 +47,14 @@ class _Cache(FunctionCache):
         checked = "-checked" * bool(config.BOUNDSCHECK)  # type: ignore[attr-defined]
         name = self._impl.filename_base + checked
         self._cache_file = IndexDataCacheFile(self._cache_path, name, sources)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Wait for any other process that is compiling this kernel, rather than repeat its work."""
+        with ExitStack() as stack:
+            with suppress(OSError):  # it cannot be made, or the time is up
+                stack.enter_context(FileLock(f"{self._cache_file._index_path}.lock", _PATIENCE_S))
+            yield
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Compiled code needs only the allocator. numba would import its whole compiler too.

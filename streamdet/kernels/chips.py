@@ -3,6 +3,15 @@
 import numpy as np
 
 from streamdet.kernels.jit import inline, inline_allocating, kernel, kernel_no_alloc
+from streamdet.kernels.simd import (
+    WIDTH,
+    filled,
+    interpolate_colour,
+    interpolate_grey,
+    load,
+    store,
+    within,
+)
 
 
 def octave_for(step: np.ndarray) -> np.ndarray:
@@ -11,9 +20,12 @@ def octave_for(step: np.ndarray) -> np.ndarray:
 
 
 @inline_allocating
-def new_scratch(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """What `cut_chip` works in."""
-    return np.empty((4, side), np.uint32), np.empty((2, side), np.float32)
+def new_scratch(side: int) -> np.ndarray:
+    """What `cut_chip` works in: each column's number, and room for a row."""
+    scratch = np.empty((2, side + WIDTH), np.float32)
+    for c in range(side + WIDTH):
+        scratch[0, c] = c
+    return scratch
 
 
 @inline
@@ -22,7 +34,7 @@ def cut_chip(
     pose: np.ndarray,
     unit: float,
     out: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: np.ndarray,
 ) -> None:
     """Fill `out`, (side, side, channels), from `image`, whose pixels are `unit` frame pixels wide.
 
@@ -30,51 +42,23 @@ def cut_chip(
     (x, y). The image's edges are repeated.
     """
     (rows, cols, depth), side, channels = image.shape, len(out), out.shape[2]
-    half, (corners, parts), pixels = (side - 1) / 2, scratch, image.reshape(-1)
-    right, down = np.float32(pose[0, 0] / unit), np.float32(pose[1, 0] / unit)
-    last_x, last_y, zero = np.float32(cols - 1), np.float32(rows - 1), np.float32(0)
-    beside, below, none = np.int32(depth), np.int32(cols * depth), np.int32(0)
-    first, second, third, fourth, us, vs = (
-        corners[0],
-        corners[1],
-        corners[2],
-        corners[3],
-        parts[0],
-        parts[1],
-    )
+    half, line = (side - 1) / 2, scratch[1]
+    right, down = filled(pose[0, 0] / unit), filled(pose[1, 0] / unit)
     for r in range(side):
-        x0 = np.float32(
-            (pose[0, 2] + 0.5 - half * pose[0, 0] + (r - half) * pose[0, 1]) / unit - 0.5
-        )
-        y0 = np.float32(
-            (pose[1, 2] + 0.5 - half * pose[1, 0] + (r - half) * pose[1, 1]) / unit - 0.5
-        )
-        # Two loops, because the first vectorises.
-        for c in range(side):
-            x, y = x0 + np.float32(np.int32(c)) * right, y0 + np.float32(np.int32(c)) * down
-            x, y = x if x > zero else zero, y if y > zero else zero
-            x, y = x if x < last_x else last_x, y if y < last_y else last_y
-            left, top = np.int32(x), np.int32(y)
-            us[c], vs[c] = x - np.float32(left), y - np.float32(top)
-            at = top * below + left * beside
-            across, under = beside if x < last_x else none, below if y < last_y else none
-            first[c], second[c], third[c], fourth[c] = (
-                at,
-                at + across,
-                at + under,
-                at + across + under,
-            )
+        x0 = filled((pose[0, 2] + 0.5 - half * pose[0, 0] + (r - half) * pose[0, 1]) / unit - 0.5)
+        y0 = filled((pose[1, 2] + 0.5 - half * pose[1, 0] + (r - half) * pose[1, 1]) / unit - 0.5)
         for k in range(channels):
-            source, target = pixels[k if k < depth else 0 :], out[r, :, k]
+            for c in range(0, side if k < depth else 0, WIDTH):
+                x = within(x0 + load(scratch, c) * right, cols)
+                y = within(y0 + load(scratch, c) * down, rows)
+                if min(rows, cols) < 2:  # too thin to interpolate, or to show anything
+                    store(line, c, filled(0))
+                elif depth == 1:
+                    store(line, c, interpolate_grey(image, 0, x, y))
+                else:
+                    store(line, c, interpolate_colour(image, k, x, y))
             for c in range(side):
-                a, b, p, q = (
-                    source[first[c]],
-                    source[second[c]],
-                    source[third[c]],
-                    source[fourth[c]],
-                )
-                a, p = a + us[c] * (b - a), p + us[c] * (q - p)
-                target[c] = a + vs[c] * (p - a)
+                out[r, c, k] = line[c]
 
 
 @kernel

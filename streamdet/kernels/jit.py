@@ -27,7 +27,8 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls."""
-    return cast(F, cached(linking_only(numba.njit(nogil=True, **_OPTIONS | options)(function))))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | options)(function)
+    return cast(F, cached(linking_only(dispatcher)))
 
 
 def kernel_no_alloc(function: F) -> F:
@@ -41,8 +42,9 @@ def kernel_no_alloc(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a function that only kernels call, and that makes no array.
 
-    It has no way in from Python, which is slow to compile.
+    It has no way in from Python, which is slow to compile. Given a kernel, this returns its twin.
     """
+    function = getattr(function, "py_func", function)
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 

@@ -67,7 +67,9 @@ def products(
                     address(context, builder, *values, builder.add(first, cell), 1)  # the check
                     value = repeat(builder, builder.load(builder.gep(window, [cell])), STRIP)
                     term = builder.fmul(h, value, flags=("contract",))
-                    builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+                    builder.store(
+                        builder.fadd(builder.load(total), term, flags=("contract",)), total
+                    )
             for target, total in zip(targets, sums, strict=True):
                 found = builder.load(total)
                 found = builder.select(builder.fcmp_ordered(">", found, floor), found, floor)

@@ -178,10 +178,16 @@ def lower(_: Any, a: Any, b: Any) -> Any:
     )
 
 
+@inline
+def within(places: Any, side: int) -> Any:
+    """`places` along an image's `side`, kept short of its last pixel, as interpolating needs."""
+    return lower(higher(places, filled(0)), filled((side - 1) * (1 - 2e-7)))
+
+
 def _interpolator(channels: int) -> Any:
     """Makes f(image, channel, x, y), which interpolates a (rows, cols, `channels`) image.
 
-    It is bilinear. x must be from 0 to under cols − 1, and y from 0 to under rows − 1.
+    It is bilinear. x and y must be `within` the image, which is at least two pixels a side.
     """
     whole = ir.VectorType(ir.IntType(32), WIDTH)
     # In this order, no value need cross from one 128 bits of a register to another, which is slow.

@@ -17,6 +17,7 @@ from streamdet.parts import Floats, require_shape
 from streamdet.verifiers.protocol import Scorer, Verifier, Windows
 
 _NO_MIXING = np.empty((0, 0, 0), np.float32)
+_cut, _standardise, _quantise = inline(cut), inline(standardise), inline(quantise)
 
 
 class Solutions(NamedTuple):
@@ -128,13 +129,13 @@ def _outputs(
         if peak.level != level:
             continue
         target = unmixed if len(mixing) else window
-        cut(planes, valid, peak.row, peak.col, peak.angle, target, present)
+        _cut(planes, valid, peak.row, peak.col, peak.angle, target, present)
         if len(mixing):
             mix_channels(unmixed.reshape(by_channel), mixing[i], window.reshape(by_channel))
         cells = area = _restrict(seen, areas[peak.partition])
         if standardised:
-            cells = standardise(window, present)
-        quantise(flat, levels, grey)
+            cells = _standardise(window, present)
+        _quantise(flat, levels, grey)
         _blank(grey, seen, levels)
         # Over part of a window, this keeps the spread that clutter gives over a whole one.
         out[i] = _output(table, weights[peak.partition], terms, grey) * np.sqrt(

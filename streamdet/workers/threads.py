@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from streamdet.detection.detector import Detector
 from streamdet.processing.processor import Detectors, FrameProcessor, detectors_for
 from streamdet.processing.settings import SearchSettings
+from streamdet.workers.compiling import SecondCompiler
 from streamdet.workers.protocol import SPARE_WORKERS, W, WorkQueue, WorkSink
 
 
@@ -25,15 +26,18 @@ class ThreadPool:
         self._threads: list[threading.Thread] = []
         self._busy_since: list[float | None] = [None] * (size + SPARE_WORKERS)
         self._detectors: Detectors = {}
+        self._compiler: SecondCompiler | None = None
 
     def prepare(self, inputs: Mapping[str, SearchSettings]) -> dict[str, FrameProcessor]:
         detectors = detectors_for(inputs.values(), self._detectors)
+        self._compiler = self._compiler or SecondCompiler(d.bank for d in detectors.values())
         if self._warm_up:
             # Plans belong to the thread that makes them. This one's go when it ends; it leaves the
             # compiled kernels, and the wisdom from which a worker has its own plans in a moment.
             new = [detectors[key] for key in detectors.keys() - self._detectors.keys()]
             with ThreadPoolExecutor(1, "warm-up") as thread:
                 list(thread.map(Detector.warm_up, new))
+            self._compiler.close()
         self._detectors = detectors
         return {name: FrameProcessor(settings, detectors) for name, settings in inputs.items()}
 
@@ -69,6 +73,8 @@ class ThreadPool:
             del job  # or an idle worker would keep its last frame in memory
 
     def stop(self, timeout_s: float) -> None:
+        if self._compiler:
+            self._compiler.close()
         deadline = time.monotonic() + timeout_s
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from streamdet.features.pyramid import ALL_VALID
-from streamdet.kernels.coarse import new_scorer, score_batch
+from streamdet.kernels.coarse import MOST_AT_ONCE, new_scorer, score, scores_at
+from streamdet.kernels.jit import kernel
 from streamdet.kernels.patch import load_patch, mask_runs, new_patch, score_around
+from streamdet.kernels.products import as_weights, window_scores
 from streamdet.kernels.simd import in_strips
 from streamdet.kernels.windows import unit_filter
 from tests.detection.test_oracles import slow_score
@@ -68,19 +70,31 @@ def test_a_faint_window_beside_something_bright_keeps_its_digits(fast_scores, br
     np.testing.assert_allclose(fast_scores(*case), slow_scores(*case), atol=2e-4)
 
 
-def test_coarse_scores_take_their_sectors_gain_and_skip_what_is_not_allowed():
-    @numba.njit
-    def scores(planes, gains, filters, bounds, allowed, positions):
-        scorer = new_scorer(planes, gains, filters, bounds, allowed)
-        score_batch(scorer, positions)
-        return scorer.scores
-
+@pytest.mark.parametrize("count", [1, 9, 2000])
+def test_coarse_scores_take_their_sectors_gain_and_skip_what_is_not_allowed(count):
+    """The longest run comes back to positions that are remembered, and to ones that are not."""
     rng, bounds = np.random.default_rng(0), np.array([0, 5, 21])
-    filters, planes = rng.normal(size=(21, 2, 3, 4)), rng.normal(size=(2, 9, 11)).astype("f4")
-    gains, allowed = rng.random((2, 7, 8), "f4"), rng.random(21) < 0.8
-    positions = np.r_[0, 55, rng.integers(56, size=7)]
-    found = scores(planes, gains, in_strips(filters.reshape(21, -1).T), bounds, allowed, positions)
-    for row, (r, c) in zip(found, (divmod(at, 8) for at in positions), strict=True):
-        expected = (filters * planes[:, r : r + 3, c : c + 4]).sum(axis=(1, 2, 3))
-        expected *= gains[:, r, c].repeat(np.diff(bounds)) * allowed
-        np.testing.assert_allclose(row, np.pad(expected, (0, len(row) - 21)), atol=1e-5)
+    filters, planes = rng.normal(size=(21, 2, 3, 4)), rng.normal(size=(2, 29, 41)).astype("f4")
+    gains, allowed = rng.random((2, 27, 38), "f4"), rng.random(21) < 0.8
+    positions = np.r_[27 * 38 - 1, rng.integers(27 * 38, size=count - 1)]
+    weights = as_weights(filters.reshape(21, -1).T)
+    found = coarse_scores(planes, gains, weights, bounds, allowed, positions)
+    windows = np.lib.stride_tricks.sliding_window_view(planes, (3, 4), (1, 2))
+    plain = np.einsum("crxij,fcij->rxf", windows, filters).reshape(-1, 21)[positions]
+    np.testing.assert_allclose(
+        window_scores(planes, 27, 38, positions, weights)[:, :21], plain, atol=1e-5
+    )
+    expected = plain * gains.reshape(2, -1).T[positions].repeat(np.diff(bounds), axis=1) * allowed
+    np.testing.assert_allclose(found, np.pad(expected, ((0, 0), (0, 11))), atol=1e-5)
+
+
+@kernel
+def coarse_scores(planes, gains, filters, bounds, allowed, positions):
+    scorer = new_scorer(planes, gains, filters, bounds, allowed)
+    out = np.empty((len(positions), scorer.scores.shape[1]), np.float32)
+    for start in range(0, len(positions), MOST_AT_ONCE):
+        score(scorer, positions[start : start + MOST_AT_ONCE])
+        for n in range(start, min(start + MOST_AT_ONCE, len(positions))):
+            for k in range(out.shape[1]):
+                out[n, k] = scorer.scores.flat[scores_at(scorer, positions[n]) + k]
+    return out
