@@ -98,9 +98,8 @@ class Correlator:
         for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
             highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
             for k in range(first, stop, batch):
-                tiles.raise_to(
-                    highest, _responses(forward, spectra[k : min(k + batch, stop)], across)
-                )
+                some = spectra[k : min(k + batch, stop)]
+                tiles.raise_to(highest, _responses(forward, some, across))
             tiles.keep_best(highest, pairs, across, gain, scores)
 
     def _spectra_for(self, size: int) -> np.ndarray:

@@ -95,7 +95,7 @@ class DirectionCorrelation:
         count = _poses(
             survey.scores,
             places,
-            window_scores(survey.padded, *survey.scores.shape, places, self._weights),
+            window_scores(survey.padded, survey.scores.shape, places, self._weights),
             self._angles,
             self._circle,
             self._boxes,

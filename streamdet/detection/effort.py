@@ -34,8 +34,9 @@ class Budget:
         self._first, self._per_find, self._last = first, per_find, min(most, waiting)
 
     def __iter__(self) -> Iterator[slice]:
-        while self.done < (
-            end := min(self._first + self._per_find * (self.finds or 1), self._last)
-        ):
+        while self.done < (end := min(self._earned(), self._last)):
             yield slice(self.done, end)
             self.done = end
+
+    def _earned(self) -> int:
+        return self._first + self._per_find * (self.finds or 1)

@@ -71,7 +71,7 @@ class LinearCorrelation:
         _, weights, boxes = self._filters[level]
         padded, scores, peaks = survey
         pose = level, self._scales[level], planes.step
-        each = window_scores(padded, *scores.shape, peaks[which], weights)
+        each = window_scores(padded, scores.shape, peaks[which], weights)
         return _describe(scores, peaks[which], each, boxes, *pose), None
 
 

@@ -78,7 +78,7 @@ class Screen:
     def warm_up(self) -> None:
         self.correlator.warm_up()
         # Noise has no close call, and so would leave this to be compiled on a real frame.
-        window_scores(np.empty((0, 0, 0), "f4"), 1, 1, np.empty(0, np.int64), self._by_cell)
+        window_scores(np.empty((0, 0, 0), "f4"), (1, 1), np.empty(0, np.int64), self._by_cell)
 
     def positions(self, rows: int, cols: int) -> tuple[int, int]:
         """How many coarse positions a feature plane of that size has, down and across."""
@@ -118,7 +118,7 @@ class Screen:
             for edge, pad, side in zip(("top", "left"), self._pad, (down, across), strict=True)
         )
         nines = (rows[:, :, None] * across + cols[:, None]).ravel()
-        scores = window_scores(survey.coarse, down, across, nines, self._by_cell)
+        scores = window_scores(survey.coarse, (down, across), nines, self._by_cell)
         gains = survey.gains.reshape(-1, down * across)[:, nines].T.repeat(self._sizes, axis=1)
         best = (scores[:, : gains.shape[1]] * gains).reshape(len(peaks), 9, -1).max(axis=1)
         return np.sort((-best).argsort()[:, :count])

@@ -60,7 +60,7 @@ class _Cache(FunctionCache):
         # Compiled code needs only the allocator. numba would import its whole compiler too.
         rtsys.initialize(target_context)
         try:
-            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+            return self._load_overload(sig, target_context)
         except Exception:  # a damaged file can raise anything
             self._forget()
             return None

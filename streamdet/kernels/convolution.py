@@ -41,9 +41,9 @@ def pack(
     def new_plane(side: int, pad: int, depth: int) -> tuple[np.ndarray, np.ndarray]:
         """The place of each pixel's first channel: with the padding, and without."""
         nonlocal room
-        places = room + depth * np.arange(_CHIPS * (side + 2 * pad) ** 2)
-        places = places.reshape(_CHIPS, side + 2 * pad, -1)
-        room += places.size * depth + -(places.size * depth) % STRIP
+        count = _CHIPS * (side + 2 * pad) ** 2
+        places = room + depth * np.arange(count).reshape(_CHIPS, side + 2 * pad, -1)
+        room += count * depth + -(count * depth) % STRIP
         return places, places[:, pad : pad + side, pad : pad + side]
 
     padded, pixels = new_plane(side, pads[0], weights[0].shape[2])

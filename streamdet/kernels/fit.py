@@ -19,8 +19,8 @@ MODEL = np.dtype([("first", "i8"), ("last", "i8"), ("first_twin", "i8"), ("stop_
 
 _COARSE_STEPS, _FINAL_STEPS = 4, 8
 _COARSE_SETTLED, _FINAL_SETTLED = 0.15, 0.01  # a step this short, in spacings, is the last
-# A poor match fixes its pose less closely. For each part that it lacks of a perfect score, the last
-# step may be this much longer, and one that gained less than this is followed by only one more.
+# A poor match fixes its pose less closely. Times what it lacks of a perfect score, the last step
+# may be this much longer; and once a step changes the score by less than this, the next is last.
 _LOOSER, _LEAST_GAIN = 0.35, 0.04
 # Relative to the stiffness of x and y: what damps a step, and what pulls a pose into its ranges.
 _COARSE_DAMPING, _FINAL_DAMPING, _SPRING, _RIGID = 3e-3, 1e-4, 0.05, 1e6
@@ -195,7 +195,7 @@ def _settle(
         size, turn = _beyond(layout, m)
         m = _less(m, size - min(max(size, -slack), slack), turn - min(max(turn, -slack), slack))
         settled = (_FINAL_SETTLED if final else _COARSE_SETTLED) + _LOOSER * (1 - score)
-        if length < settled or score - before < _LEAST_GAIN * (1 - score):
+        if length < settled or abs(score - before) < _LEAST_GAIN * (1 - score):
             break
     return middle - m * centre, m, score
 

@@ -44,14 +44,14 @@ def products(
             return context.make_array(array[0])(context, builder, array[1]).nitems
 
         def entry(array: Any, at: Any) -> Any:
-            return builder.load(address(context, builder, *array, at, 1, types.int64))
+            return builder.load(address(context, builder, array, at, 1, types.int64))
 
         def strip_at(array: Any, at: Any) -> Any:
-            pointer = address(context, builder, *array, at, STRIP)
+            pointer = address(context, builder, array, at, STRIP)
             return builder.bitcast(pointer, _STRIP.as_pointer())
 
         firsts, targets = ([entry(a, whole(i)) for i in range(BATCH)] for a in (starts, ends))
-        windows = [address(context, builder, *values, first, 1) for first in firsts]
+        windows = [address(context, builder, values, first, 1) for first in firsts]
         sums = [cgutils.alloca_once(builder, _STRIP) for _ in range(BATCH)]
         floor = repeat(builder, args[4], STRIP)
         depth = builder.mul(builder.add(size(cells), whole(1)), whole(STRIP))
@@ -64,12 +64,11 @@ def products(
                 at = builder.add(start, builder.mul(builder.add(row.index, whole(1)), whole(STRIP)))
                 h, cell = builder.load(strip_at(weights, at), align=4), entry(cells, row.index)
                 for first, window, total in zip(firsts, windows, sums, strict=True):
-                    address(context, builder, *values, builder.add(first, cell), 1)  # the check
+                    address(context, builder, values, builder.add(first, cell), 1)  # the check
                     value = repeat(builder, builder.load(builder.gep(window, [cell])), STRIP)
                     term = builder.fmul(h, value, flags=("contract",))
-                    builder.store(
-                        builder.fadd(builder.load(total), term, flags=("contract",)), total
-                    )
+                    term = builder.fadd(builder.load(total), term, flags=("contract",))
+                    builder.store(term, total)
             for target, total in zip(targets, sums, strict=True):
                 found = builder.load(total)
                 found = builder.select(builder.fcmp_ordered(">", found, floor), found, floor)
@@ -94,9 +93,10 @@ def window_cells(planes: np.ndarray, down: int, across: int) -> np.ndarray:
 
 @kernel
 def window_scores(
-    planes: np.ndarray, down: int, across: int, positions: np.ndarray, weights: np.ndarray
+    planes: np.ndarray, shape: tuple[int, ...], positions: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """A row of the filters' scores for each of `positions` in the flat (down, across) map."""
+    """A row of the filters' scores for each of `positions` in a flat map of that `shape`."""
+    down, across = shape
     out = np.empty((len(positions), len(weights) * STRIP), np.float32)
     cells, places = window_cells(planes, down, across), np.empty((2, BATCH), np.int64)
     for start in range(0, len(positions), BATCH):

@@ -60,9 +60,10 @@ class _Model(models.PrimitiveModel):
 
 
 def address(
-    context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int, of: Any = types.float32
+    context: Any, builder: Any, typed: Any, at: Any, count: int, of: Any = types.float32
 ) -> Any:
-    """For intrinsics: a pointer to `count` values from position `at`, which is an int64."""
+    """For intrinsics: a pointer to `count` values from `at`. `typed` is (array's type, array)."""
+    kind, array = typed
     if kind.dtype != of or kind.layout != "C":
         raise TypeError(f"vectors need a C-contiguous {of} array, not {kind}")
     array = context.make_array(kind)(context, builder, array)
@@ -83,7 +84,7 @@ def repeat(builder: Any, value: Any, count: int = WIDTH) -> Any:
 
 
 def _vector_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pointer = address(context, builder, signature.args[0], args[0], args[1], WIDTH)
+    pointer = address(context, builder, (signature.args[0], args[0]), args[1], WIDTH)
     return builder.bitcast(pointer, _VECTOR.as_pointer())
 
 
@@ -217,7 +218,7 @@ def _interpolator(channels: int) -> Any:
             pairs = []
             for start in starts:
                 at = builder.add(start, offset)
-                pointer = address(context, builder, signature.args[0], image, at, run.count)
+                pointer = address(context, builder, (signature.args[0], image), at, run.count)
                 values = builder.load(builder.bitcast(pointer, run.as_pointer()), align=4)
                 pairs.append(builder.shuffle_vector(values, values, _order([0, channels])))
             while len(pairs) > 2:

@@ -1,4 +1,4 @@
-"""The nine-at-a-time scores, coarse and exact, against the slow sum."""
+"""The batched scores, coarse and exact, against the slow sum."""
 
 import numba
 import numpy as np
@@ -6,7 +6,6 @@ import pytest
 
 from streamdet.features.pyramid import ALL_VALID
 from streamdet.kernels.coarse import MOST_AT_ONCE, new_scorer, score, scores_at
-from streamdet.kernels.jit import kernel
 from streamdet.kernels.patch import load_patch, mask_runs, new_patch, score_around
 from streamdet.kernels.products import as_weights, window_scores
 from streamdet.kernels.simd import in_strips
@@ -81,14 +80,13 @@ def test_coarse_scores_take_their_sectors_gain_and_skip_what_is_not_allowed(coun
     found = coarse_scores(planes, gains, weights, bounds, allowed, positions)
     windows = np.lib.stride_tricks.sliding_window_view(planes, (3, 4), (1, 2))
     plain = np.einsum("crxij,fcij->rxf", windows, filters).reshape(-1, 21)[positions]
-    np.testing.assert_allclose(
-        window_scores(planes, 27, 38, positions, weights)[:, :21], plain, atol=1e-5
-    )
+    unscaled = window_scores(planes, (27, 38), positions, weights)
+    np.testing.assert_allclose(unscaled[:, :21], plain, atol=1e-5)
     expected = plain * gains.reshape(2, -1).T[positions].repeat(np.diff(bounds), axis=1) * allowed
     np.testing.assert_allclose(found, np.pad(expected, ((0, 0), (0, 11))), atol=1e-5)
 
 
-@kernel
+@numba.njit
 def coarse_scores(planes, gains, filters, bounds, allowed, positions):
     scorer = new_scorer(planes, gains, filters, bounds, allowed)
     out = np.empty((len(positions), scorer.scores.shape[1]), np.float32)
