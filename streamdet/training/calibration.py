@@ -15,6 +15,7 @@ _RATE_AIMED_AT = 0.5
 # New frames hold harder clutter than the training frames, and new targets score lower.
 _ROOM_TAKEN, _MOST_ROOM_TAKEN = 0.3, 0.8
 _LITTLE = 0.025  # of F1, that the default rate may cost
+_PRIOR_TARGETS = 20  # held-out targets that count for as much as a network's own even odds
 
 
 class Alarms(NamedTuple):
@@ -37,11 +38,13 @@ def choose_threshold(
     rate: float | None,
     targets_a_frame: float,
     knows_objects: bool,
+    true_odds: bool = False,
 ) -> Threshold:
     """For `rate` or, if that is None and the default costs too much recall, for the best F1.
 
     `targets` has a logit for every one. `knows_objects` says whether other objects were among the
     negatives, in which case even odds are the border between a target and an unknown object.
+    With `true_odds` and no `rate`, the fewer the targets, the nearer it stays to even odds.
     """
     level = _level_for(rate or DEFAULT_RATE, targets, sources, knows_objects)
     found = targets[targets > NOTHING]
@@ -51,18 +54,23 @@ def choose_threshold(
     softness = 0.1 * float(np.ptp(np.percentile(found, [10, 90]))) + 1e-3
     levels = np.linspace(min(found.min() - 3 * softness, level), level, 100)
 
-    def passing(logits: np.ndarray) -> np.ndarray:
-        return expit((logits[logits > levels[0] - 9 * softness] - levels[:, None]) / softness).sum(
-            1
-        )
+    def passing(logits: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        near = logits[logits > levels[0] - 9 * softness]
+        return expit((near - levels[:, None]) / softness).sum(axis=1)
 
-    hits = passing(found) / len(targets) * targets_a_frame
-    alarms = np.max([0 * levels, *(passing(s.logits) / s.frames for s in sources)], axis=0)
-    f1 = 2 * hits / (targets_a_frame + hits + alarms)
-    best = int(f1.argmax())
-    if f1[best] - f1[-1] <= _LITTLE:
-        return Threshold(level, DEFAULT_RATE)
-    return Threshold(float(levels[best]), max(float(alarms[best]), DEFAULT_RATE), balanced=True)
+    def alarms(levels: np.ndarray) -> np.ndarray:
+        return np.max([0 * levels, *(passing(s.logits, levels) / s.frames for s in sources)], 0)
+
+    hits = passing(found, levels) / len(targets) * targets_a_frame
+    f1 = 2 * hits / (targets_a_frame + hits + alarms(levels))
+    balanced = bool(f1.max() - f1[-1] > _LITTLE)
+    chosen = float(levels[f1.argmax()]) if balanced else level
+    if true_odds:
+        chosen *= len(targets) / (len(targets) + _PRIOR_TARGETS)
+    if chosen >= level:
+        return Threshold(chosen, DEFAULT_RATE)
+    seen = float(alarms(np.array([chosen]))[0])
+    return Threshold(chosen, max(seen, DEFAULT_RATE), balanced or seen > DEFAULT_RATE)
 
 
 def _level_for(

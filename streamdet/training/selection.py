@@ -40,6 +40,13 @@ class _Entry:
     # Where the last fit is costly, it waits until the recipe has won.
     finish: Callable[[Tell], list[Trained]] | None = None
 
+    @property
+    def standing(self) -> float:
+        """Its merit. One that has yet to finish learning gets the benefit of the doubt."""
+        own = self.validation
+        doubt = (1 - own.by_centre) / math.sqrt(own.targets or 1) if self.finish else 0
+        return own.merit + doubt
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -91,7 +98,7 @@ class _Contest:
     @property
     def leader(self) -> _Entry:
         """Of equals, the first: they come in order of cost."""
-        return max(self.entries, key=lambda entry: round(entry.validation.merit, 3))
+        return max(self.entries, key=lambda entry: round(entry.standing, 3))
 
 
 def select(collection: Collection, labels: list[str], options: Options, tell: Tell) -> Selection:

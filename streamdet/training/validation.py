@@ -28,9 +28,15 @@ class Validation:
     pictures: list[Picture]
     frames: list[MatchedFrame]  # one for each picture
     labels: tuple[str, ...]
+    true_odds: bool  # whether the logits were learnt as the odds that an object is there
 
     def __add__(self, other: "Validation") -> "Validation":
-        return Validation(self.pictures + other.pictures, self.frames + other.frames, self.labels)
+        pictures, frames = self.pictures + other.pictures, self.frames + other.frames
+        return replace(self, pictures=pictures, frames=frames)
+
+    @property
+    def targets(self) -> int:
+        return sum(len(targets) for targets, _ in self._logits)
 
     @cached_property
     def by_centre(self) -> float:
@@ -57,7 +63,8 @@ class Validation:
         frames = sum(math.prod(self.pictures[i].shape) for i in kept) / frame_area
         knows_objects = len({box.label for frame in self.frames for box in frame.boxes}) > 1
         sources = [Alarms(alarms, frames)]
-        return choose_threshold(targets, sources, rate, len(targets) / frames or 1, knows_objects)
+        crowd = len(targets) / frames or 1
+        return choose_threshold(targets, sources, rate, crowd, knows_objects, self.true_odds)
 
     @cached_property
     def _logits(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -88,7 +95,8 @@ def validate(
         peaks = all_peaks(detector, Example(picture.name, picture.pixels, picture.boxes), threshold)
         return match(peaks, list(map(_hittable, picture.boxes)), labels, picture.ignored)
 
-    return Validation(pictures, each(matched, pictures), tuple(labels))
+    true_odds = all(any(v.gives_odds for v in group.verifiers) for group in groups)
+    return Validation(pictures, each(matched, pictures), tuple(labels), true_odds)
 
 
 def _hittable(box: Box) -> Box:

@@ -88,6 +88,7 @@ class Network(Verifier):
     looks: tuple[Look, ...] = Field(default=(Look(),), min_length=1, max_length=8)
     priors: tuple[SizePrior, ...] = ()  # for each label, or for none
     localises = True
+    gives_odds = True
 
     @property
     def colour(self) -> bool:

@@ -31,6 +31,8 @@ class Verifier(Kind):
 
     # Whether its scorer also sets each peak's box, and perhaps its partition.
     localises: ClassVar[bool] = False
+    # Whether its score is the log of the odds that an object is there.
+    gives_odds: ClassVar[bool] = False
 
     @property
     def turns(self) -> bool:

@@ -41,3 +41,13 @@ def test_the_interval_is_wilsons_and_widens_when_targets_share_their_fate():
     assert apart == pytest.approx([0.6696, 0.8876], abs=0.002)
     together = figures(np.array([[10, 10]] * 4 + [[0, 10]]))["interval"]
     assert together[0] < 0.4 and together[1] > 0.95
+
+
+def test_a_few_held_out_targets_cannot_take_a_network_far_from_even_odds():
+    hard = [Alarms(np.array([2.5, 0, -1, -2.0]), 7)]
+
+    def chosen(count, rate=None):
+        return choose_threshold(np.linspace(3, 6, count), hard, rate, 1, False, true_odds=True)
+
+    assert 0 < chosen(7).level < 1 and chosen(7).balanced and chosen(7).rate > 0.1
+    assert chosen(700).level > 2.5 and chosen(7, rate=0.05).level > 2.5
