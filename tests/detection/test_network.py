@@ -1,5 +1,7 @@
 """The varied recipe's fast routines, against slow and obvious ones."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from streamdet.features.pyramid import Pyramid
 from streamdet.kernels.chips import cut_chips
 from streamdet.kernels.convolution import forward, pack
 from streamdet.peaks import PEAK, Wanted
+from streamdet.verifiers.network import Layer, Look, Network, View
 
 
 def slow_layer(x, weights, biases, stride, pad):
@@ -106,3 +109,28 @@ def test_spacing_matches_opencvs_suppression():
     expected = cv2.dnn.NMSBoxes(boxes, merit, 0, 0.4).tolist()
     assert spaced(peaks, np.argsort(-merit), 0.4, 999).tolist() == expected
     assert spaced(peaks, np.argsort(-merit), 0.4, 9).tolist() == expected[:9]
+
+
+@pytest.mark.parametrize(("spacing", "kept"), [(1.0, [0, 1, 2]), (0.7, [1, 2])])
+def test_of_peaks_on_one_object_only_the_best_gets_another_look(spacing, kept):
+    """The network likes chips that brighten to the right, and leaves each box where it is."""
+    view = View(
+        labels=["a"],
+        size=20,
+        smallest=8,
+        offset=(0, 0),
+        side=4,
+        context=1,
+        floor=1,
+        colour=False,
+        angles=False,
+    )
+    weights = np.zeros((4, 4, 1, view.outputs), "f4")
+    weights[:, 3, 0, 0] = 1
+    layer = Layer(weights=weights, biases=np.zeros(view.outputs, "f4"), stride=1, pad=0)
+    network = Network(view=view, networks=[[layer]], looks=[Look(), Look(spacing=spacing)])
+    peaks = np.zeros(3, PEAK)
+    peaks["x"], peaks["y"], peaks["scale"] = (30, 31, 70), 20, 1
+    pyramid = Pyramid(np.tile(np.linspace(0, 1, 100, dtype="f4") ** 2, (40, 1)))
+    logits = network.scorer(SimpleNamespace(labels=("a",)))(pyramid, peaks, np.arange(3))
+    assert np.flatnonzero(np.isfinite(logits)).tolist() == kept
