@@ -129,9 +129,7 @@ def _network_captures(
 
     while True:
         try:
-            with av.open(
-                url, "r", "rtsp", _RTSP_OPTIONS, timeout=_TIMEOUT_S, metadata_errors="replace"
-            ) as container:
+            with av.open(url, "r", "rtsp", _RTSP_OPTIONS, timeout=_TIMEOUT_S) as container:
                 for capture in _live_captures(container):
                     tell("receiving frames")
                     ever_connected, pause_s = True, _RETRY_S[0]

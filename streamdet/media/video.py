@@ -23,9 +23,9 @@ def video_frames(path: str | Path) -> Iterator[np.ndarray]:
     with open(path, "rb") as file:
         damaged = _promised_bytes(file) > os.fstat(file.fileno()).st_size
         count = 0
-        with av.open(file, "r", options=_THIS_FILE_ONLY, metadata_errors="replace") as container:
+        with av.open(file, "r", options=_THIS_FILE_ONLY) as container:
             stream = video_stream(container)
-            stream.thread_type = "AUTO"
+            stream.cctx.thread_type = "AUTO"
             for packet in container.demux(stream):
                 try:
                     frames = [] if packet.is_corrupt else stream.decode(packet)
@@ -45,10 +45,10 @@ def video_frames(path: str | Path) -> Iterator[np.ndarray]:
 
 def video_stream(container: InputContainer) -> av.VideoStream:
     stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+    if not isinstance(stream, av.VideoStream) or stream.cctx is None:
         raise InputError("it holds no video: it is cut short, or its codec is unknown")
-    check_size(stream.height, stream.width, MAX_PIXELS)
-    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+    check_size(stream.cctx.height, stream.cctx.width, MAX_PIXELS)
+    stream.cctx.options = {"max_pixels": str(MAX_PIXELS)}
     return stream
 
 

@@ -41,6 +41,13 @@ def test_common_containers_give_every_frame(tmp_path, name, codec):
     assert np.abs(np.array(frames)[..., 1] - np.array(FRAMES, float)).mean() < 8
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    data = write(path := tmp_path / "a.avi", "mpeg4").read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", "Café".encode("cp1252")))
+    assert len(list(read_frames(path))) == 30
+
+
 def test_motion_jpeg_is_every_picture_in_the_file(tmp_path):
     pictures = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in FRAMES]
     (tmp_path / "a.mjpeg").write_bytes(b"".join(pictures))
