@@ -14,7 +14,6 @@ import pyfftw
 from streamdet.detection.plans import ROW_PADDING, TILE_SIZES, Transform, transform
 from streamdet.kernels import tiles
 from streamdet.kernels.products import as_weights
-from streamdet.kernels.simd import whole_vectors
 
 _CACHE_BYTES = 550_000  # what a batch of tiles may take and stay in a core's own cache
 _SHARED_CACHE_BYTES = 16_000_000
@@ -96,11 +95,9 @@ class Correlator:
             return
         batch = max(1, _tiles_in_cache(size) // len(pairs))
         for gain, (first, stop) in zip(gains, pairwise(self._bounds.tolist()), strict=True):
-            highest = np.zeros((len(pairs), down, whole_vectors(2 * across)), np.float32)
             for k in range(first, stop, batch):
-                some = spectra[k : min(k + batch, stop)]
-                tiles.raise_to(highest, _responses(forward, some, across))
-            tiles.keep_best(highest, pairs, across, gain, scores)
+                responses = _responses(forward, spectra[k : min(k + batch, stop)], across)
+                tiles.keep_best(responses, pairs, down, across, gain, scores)
 
     def _spectra_for(self, size: int) -> np.ndarray:
         if size not in self._spectra:

@@ -45,30 +45,31 @@ def multiply(tiles: np.ndarray, spectra: np.ndarray, out: np.ndarray) -> None:
             store(out, i * size + j + WIDTH, two)
 
 
-@kernel_no_alloc
-def raise_to(tops: np.ndarray, responses: np.ndarray) -> None:
-    (pairs, rows, cols), pitch = tops.shape, responses.shape[2]
-    for i in range(len(responses)):
-        best, values = tops[i % pairs], responses[i]
-        for r in range(rows):
-            for c in range(0, cols, WIDTH):
-                at = r * cols + c
-                store(best, at, higher(load(values, r * pitch + c), load(best, at)))
-
-
-@kernel_no_alloc
+@kernel
 def keep_best(
-    tops: np.ndarray, pairs: np.ndarray, across: int, gain: np.ndarray, scores: np.ndarray
+    responses: np.ndarray,
+    pairs: np.ndarray,
+    down: int,
+    across: int,
+    gain: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    for n in range(len(pairs)):
+    """Raise `scores` to the best of the filters' responses, times the `gain`."""
+    (_, size, pitch), (rows, cols) = responses.shape, scores.shape
+    line, each = scratch(2 * across + WIDTH), len(pairs) * size * pitch
+    for row in range(len(pairs) * down):
+        n, r = divmod(row, down)
+        for c in range(0, 2 * across if pairs[n, 0, 0] + r < rows else 0, WIDTH):
+            top = filled(0)
+            for at in range((n * size + r) * pitch + c, responses.size, each):
+                top = higher(load(responses, at), top)
+            store(line, c, top)
         for part in range(2):
-            top, left = pairs[n, part, 0], pairs[n, part, 1]
-            for r in range(min(tops.shape[1], scores.shape[0] - top)):
-                line, gains = tops[n, r, part:], gain[top + r, left:]
-                best = scores[top + r, left : left + across]
-                for c in range(best.size):
-                    score = line[2 * c] * gains[c]
-                    best[c] = score if score > best[c] else best[c]
+            y, left = pairs[n, part, 0] + r, pairs[n, part, 1]
+            for c in range(min(across, cols - left) if y < rows else 0):
+                x = np.uint64(left + c)
+                score = line[np.uint64(2 * c + part)] * gain[y, x]
+                scores[y, x] = score if score > scores[y, x] else scores[y, x]
 
 
 @kernel
