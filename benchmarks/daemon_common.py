@@ -55,5 +55,15 @@ def paced(frames: list[np.ndarray], rate: float, seconds: float) -> Iterator[np.
         yield frame
 
 
+def processes_of(daemon: RunningDaemon) -> list[psutil.Process]:
+    return [own := psutil.Process(daemon.process.pid), *own.children()]
+
+
+def used_s(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def resident_mb(daemon: RunningDaemon) -> float:
-    return psutil.Process(daemon.process.pid).memory_info().rss / 1e6
+    """The daemon's own, and what its children do not share with it."""
+    own, *children = (process.memory_info() for process in processes_of(daemon))
+    return (own.rss + sum(child.rss - child.shared for child in children)) / 1e6

@@ -12,7 +12,7 @@ from itertools import cycle
 import numpy as np
 import psutil
 
-from benchmarks.daemon_common import arguments, paced, running
+from benchmarks.daemon_common import arguments, paced, running, used_s
 from tests.daemon.harness import receive
 from tests.workers.harness import Cluster, own_network
 
@@ -35,16 +35,15 @@ class Subject:
     def cpu_ms(self, frames, seconds, others=()):
         """CPU time a frame with the worker kept busy: the daemon's, and that of the `others`."""
 
-        def used_s():
-            groups = [self._process], others
-            return np.array([sum(sum(p.cpu_times()[:2]) for p in group) for group in groups])
+        def used():
+            return np.array([used_s([self._process]), used_s(others)])
 
-        count, before, end = 0, used_s(), time.perf_counter() + seconds
+        count, before, end = 0, used(), time.perf_counter() + seconds
         while time.perf_counter() < end:
             for frame in frames:
                 self._frames.send(frame)
             count += len(receive(self._results, len(frames)))
-        return 1e3 * (used_s() - before) / count
+        return 1e3 * (used() - before) / count
 
 
 def measure(args):

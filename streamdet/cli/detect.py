@@ -44,6 +44,9 @@ def detect(
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="Default: one for each core.")
     ] = None,
+    processes: Annotated[
+        bool, typer.Option("--processes", help="Run the workers as processes, not as threads.")
+    ] = False,
     ray: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Search on a Ray cluster: HOST:PORT, auto or local."),
@@ -62,6 +65,7 @@ def detect(
     from streamdet.offline.reading import Faults, list_files
     from streamdet.saving import OutputGuard
     from streamdet.wire.results import result_json
+    from streamdet.workers.processes import ProcessPool
     from streamdet.workers.ray.pool import RayPool
     from streamdet.workers.threads import ThreadPool
 
@@ -73,6 +77,8 @@ def detect(
         raise InputError("name a bank and then what to search: streamdet detect BANK INPUT...")
     if input is not None and not config:
         raise InputError("--input names an input of a config; add --config FILE")
+    if processes and ray:
+        raise InputError("give either --processes or --ray")
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence must be from 0 to 1, not {min_confidence}")
 
@@ -90,7 +96,8 @@ def detect(
     with ExitStack() as stack:
         if save_labels:
             outputs.append(stack.enter_context(SavedLabels(save_labels, settings, guard, say)))
-        pool = RayPool(ray, workers) if ray else ThreadPool(threads, warm_up=False)
+        local = ProcessPool(threads) if processes else ThreadPool(threads, warm_up=False)
+        pool = RayPool(ray, workers) if ray else local
         results = search_files(batch, files, faults, pool, threads, outputs)
         for result in stack.enter_context(closing(results)):
             print_line(result_json(result), stdout)

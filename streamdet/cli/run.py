@@ -32,6 +32,9 @@ def run(
         str | None, typer.Option(help="Where to serve HTTP. [default: 127.0.0.1:9464]")
     ] = None,
     workers: Annotated[int | None, typer.Option(help="[default: one for each core]")] = None,
+    processes: Annotated[
+        bool, typer.Option("--processes", help="Run the workers as processes, not as threads.")
+    ] = False,
 ) -> None:
     """Run the daemon, from a config file or from --bank and the options after it.
 
@@ -39,7 +42,8 @@ def run(
     """
     if config is None and not bank:
         raise InputError("give a config file, or --bank BANK --connect ADDRESS")
-    if config is not None and any([bank, connect, bind, socket, format, output, http, workers]):
+    options = bank, connect, bind, socket, format, output, http, workers, processes
+    if config is not None and any(options):
         raise InputError(f"options cannot be mixed with a config file; set them in {config}")
 
     from streamdet.daemon.main import serve
@@ -59,6 +63,7 @@ def run(
     serve(
         _given(
             workers=workers,
+            processes=processes,
             banks=_banks(bank or []),
             inputs=[entry],
             output=_given(bind=output),

@@ -20,7 +20,7 @@ MAX_CONFIG_BYTES = 4 * 2**20
 # What a running daemon cannot change. A reload applies every other key.
 RESTART_KEYS = (
     *("workers", "http", "output.socket", "output.bind", "output.connect", "output.keepalive_s"),
-    *("output.curve.secret_key", "output.curve.server_key", "cluster"),
+    *("output.curve.secret_key", "output.curve.server_key", "cluster", "processes"),
 )
 # An address takes three ZeroMQ sockets, of which a process can have 65,535, and a connection.
 _FILES_AN_ADDRESS, _OTHER_FILES, _MAX_ADDRESSES = 4, 128, 10_000
@@ -151,6 +151,8 @@ def _conflicts(table: dict[str, Any]) -> Iterator[Problem]:
         for index, entry in enumerate(entries if isinstance(entries, list) else [])
         if isinstance(entry, dict)
     }
+    if table.get("processes") and "cluster" in table:
+        yield "processes", "cannot go with `[cluster]`, whose workers run on Ray"
     names: dict[str, str] = {}
     for key, entry in inputs.items():
         for name in _strings(entry.get("name")):

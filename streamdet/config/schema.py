@@ -238,6 +238,7 @@ class ClusterConfig(Section):
 
 class Config(Section):
     workers: Annotated[int, Field(gt=0, le=1024)] = Field(default_factory=usable_cores)
+    processes: bool = False
     stuck_after_s: Seconds = 30.0
     drain_s: Seconds = 10.0
     wisdom: Annotated[Path, _file(Path)] = Field(default_factory=lambda: _cache_folder() / "wisdom")

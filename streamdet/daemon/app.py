@@ -31,6 +31,7 @@ from streamdet.detection.tracks import Tracker
 from streamdet.errors import InputError
 from streamdet.logs import log
 from streamdet.wire.formats import Parser
+from streamdet.workers.processes import ProcessPool
 from streamdet.workers.protocol import WorkerPool
 from streamdet.workers.ray.pool import RayPool
 from streamdet.workers.threads import ThreadPool
@@ -272,7 +273,7 @@ def _make_pool(config: Config) -> WorkerPool:
     if config.cluster:
         given = "workers" in config.model_fields_set
         return RayPool(config.cluster.ray, config.workers if given else None)
-    return ThreadPool(config.workers)
+    return (ProcessPool if config.processes else ThreadPool)(config.workers)
 
 
 def _next_signal(signals: "SimpleQueue[int]") -> int | None:

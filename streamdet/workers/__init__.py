@@ -1,1 +1,1 @@
-"""Where frames are searched. `protocol` says what a pool does; `threads` and `ray` do it."""
+"""Where frames are searched: by `threads`, `processes` or `ray`, as `protocol` says."""

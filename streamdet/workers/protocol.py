@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeVar
 
+from streamdet.errors import InputError
 from streamdet.processing.processor import Findings
 from streamdet.processing.settings import SearchSettings
 from streamdet.wire.frames import Frame
@@ -12,6 +13,10 @@ MAX_ATTEMPTS = 3
 # A search cannot be interrupted. So beside its workers a pool has this many spare ones, which the
 # queue gives quick frames while slow ones hold the others, and the kernel shares out the cores.
 SPARE_WORKERS = 2
+
+
+class WorkerLost(InputError):
+    """A worker's process went away."""
 
 
 class Work(Protocol):

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from streamdet.detection.detector import Detector
-from streamdet.processing.processor import Detectors, FrameProcessor, detectors_for
+from streamdet.processing.processor import Detectors, Findings, FrameProcessor, detectors_for
 from streamdet.processing.settings import SearchSettings
 from streamdet.workers.compiling import SecondCompiler
-from streamdet.workers.protocol import SPARE_WORKERS, W, WorkQueue, WorkSink
+from streamdet.workers.protocol import SPARE_WORKERS, W, Work, WorkerLost, WorkQueue, WorkSink
 
 
 class ThreadPool:
@@ -61,16 +61,25 @@ class ThreadPool:
         for key in self._detectors if self._warm_up else ():
             self._detectors[key].warm_up()
         warm.wait()
-        while job := queue.take(spare=index >= self.size):
+        while job := self._take(index, queue):
             self._busy_since[index] = time.monotonic()
             try:
-                findings = job.prepared.process(job.frame)
+                findings = self._search(index, job)
+            except WorkerLost:
+                sink.lose(job)
             except Exception as error:
                 sink.fail(job, error)
             else:
                 sink.finish(job, findings)
             self._busy_since[index] = None
             del job  # or an idle worker would keep its last frame in memory
+
+    def _take(self, index: int, queue: WorkQueue[W]) -> W | None:
+        return queue.take(spare=index >= self.size)
+
+    def _search(self, index: int, job: Work) -> Findings:
+        processor: FrameProcessor = job.prepared
+        return processor.process(job.frame)
 
     def stop(self, timeout_s: float) -> None:
         if self._compiler:

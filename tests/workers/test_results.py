@@ -4,31 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from streamdet import Bank
 from streamdet.media import read_frames
 from tests.daemon.harness import RunningDaemon, free_port, receive
 from tests.offline import commands
-from tests.scenes import DATA, needs_data, scene
-
-FRAME = scene([("alpha", 20, 30), ("beta", 100, 70), ("gamma", 100, 10)])
-OWN_KEYS = ("run_id", "latency_s", "age_s", "captured_ns")
-
-
-def assert_same(remote, local):
-    """FFTW picks its plans by timing them, so two processes may differ in the last digits."""
-    assert len(remote) == len(local)
-    for ours, theirs in zip(remote, local, strict=True):
-        close = [
-            {k: pytest.approx(v, abs=1e-3) if type(v) is float else v for k, v in found.items()}
-            for found in theirs["detections"]
-        ]
-        assert ours == theirs | {"detections": close} | {key: ours[key] for key in OWN_KEYS}
-
-
-def detect(*arguments):
-    done = commands.run("detect", *arguments)
-    assert done.returncode == 0, done.stderr
-    return commands.results(done.stdout)
+from tests.scenes import DATA, needs_data
+from tests.workers.sameness import FRAME, assert_same, detect, reload_under_traffic
 
 
 @pytest.fixture
@@ -96,22 +76,7 @@ def test_reloads_under_traffic_drop_nothing_and_mix_no_banks(
     start_daemon, bank_path, other_bank_path
 ):
     daemon = start_daemon()
-    frames, results = daemon.publisher(), daemon.subscriber()
-    labels = {
-        bank.content_hash: bank.labels for bank in map(Bank.load, (bank_path, other_bank_path))
-    }
-    for path in (other_bank_path, bank_path) * 3:
-        for _ in range(100):
-            frames.send(FRAME)
-        daemon.config["banks"]["shapes"]["path"] = path
-        assert daemon.reload()
-        frames.send(FRAME)
-        served = receive(results, 101)
-        assert served[-1]["banks"] == {"shapes": Bank.load(path).content_hash}
-        for result in served:
-            found = tuple(sorted(entry["label"] for entry in result["detections"]))
-            assert found == labels[result["banks"]["shapes"]]
-    assert daemon.accounts(606) == (606, {})
+    reload_under_traffic(daemon, (other_bank_path, bank_path) * 3)
     assert daemon.metric("stage_duration_seconds_count", stage="transit") == 606
 
     daemon.config["cluster"]["ray"] = "local"

@@ -26,9 +26,10 @@ from streamdet.cores import usable_cores
 from streamdet.errors import InputError
 from streamdet.logs import Throttle, log
 from streamdet.processing.settings import SearchSettings
+from streamdet.workers.messages import StoredSettings, pack_manifest, store_settings
 from streamdet.workers.ray.connection import connect
-from streamdet.workers.ray.messages import DEPTH, pack_settings, settings_key
 
+DEPTH = 2  # frames sent to a worker: one in work, and the next on its way
 # A node that loses power closes no connection, and Ray takes up to a minute to give it up.
 PING_AFTER_S = 0.25  # on one frame
 PING_EVERY_S = 2.0  # in any case, so that an idle worker's death costs no frame
@@ -37,15 +38,6 @@ RETRY_AFTER_S = 5.0  # after a worker that could not start
 _TURN_S = 0.1
 
 Reply = Callable[[bytes | None], None]
-
-
-@dataclass(eq=False)
-class StoredSettings:
-    """An input's settings in the cluster. Workers keep them loaded while this object lives."""
-
-    key: bytes
-    packed: bytes
-    banks: dict[str, Any]  # content hash to its place in Ray's object store
 
 
 @dataclass(eq=False)
@@ -143,12 +135,7 @@ class ActorPool:
             for bank in settings.banks.values():
                 if bank.content_hash not in banks:  # Ray copies it to each node once
                     banks[bank.content_hash] = ray.put(bank.to_bytes())
-            packed = pack_settings(settings)
-            stored.append(
-                StoredSettings(
-                    settings_key(packed), packed, {h: banks[h] for h in settings.hashes.values()}
-                )
-            )
+            stored.append(store_settings(settings, banks))
         with self._changed:
             stored = [self._stored.setdefault(entry.key, entry) for entry in stored]
             keys = {entry.key for entry in stored}
@@ -297,14 +284,12 @@ class ActorPool:
             self._changed.notify_all()
 
     def _load(self, worker: _Worker, stored: dict[bytes, StoredSettings]) -> None:
-        banks = {h: ref for entry in stored.values() for h, ref in entry.banks.items()}
         with self._changed:
             worker.loading = True
             worker.loaded &= stored.keys()
-        new = [content_hash for content_hash in banks if content_hash not in worker.banks]
-        manifest = msgpack.packb([[(p.key, p.packed) for p in stored.values()], list(banks), new])
-        loading = worker.actor.load.remote(manifest, *(banks[h] for h in new))
-        _when_done(loading, partial(self._loaded, worker, set(stored), set(banks)))
+        manifest, hashes, new = pack_manifest(stored.values(), worker.banks)
+        loading = worker.actor.load.remote(manifest, *new)
+        _when_done(loading, partial(self._loaded, worker, set(stored), hashes))
 
     def _loaded(self, worker: _Worker, keys: set[bytes], banks: set[str], done: Future) -> None:
         from ray.exceptions import RayTaskError

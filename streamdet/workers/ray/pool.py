@@ -6,11 +6,15 @@ from collections.abc import Mapping
 from functools import partial
 
 from streamdet.processing.settings import SearchSettings
-from streamdet.workers.protocol import W, WorkQueue, WorkSink
-from streamdet.workers.ray.actor_pool import ActorPool, StoredSettings
-from streamdet.workers.ray.messages import DEPTH, pack_frame, unpack_findings
+from streamdet.workers.messages import StoredSettings, pack_frame, unpack_findings
+from streamdet.workers.protocol import W, Work, WorkQueue, WorkSink
+from streamdet.workers.ray.actor_pool import DEPTH, ActorPool
 
 _TURN_S = 0.05
+# Ray puts arguments of up to 100 KiB, and 10 MiB in all, into the call itself. Larger ones go by
+# way of both nodes' object stores, which takes a few round trips more.
+_PIECE_BYTES = 96 * 1024
+_INLINE_BYTES = 8 * 2**20
 
 
 class RayPool:
@@ -48,7 +52,7 @@ class RayPool:
                 continue
             if job := queue.take(_TURN_S, spare=spare):
                 reply = partial(_settle, sink, job, time.monotonic())
-                actors.send(job.prepared, pack_frame(job.prepared.key, job.frame), reply, spare)
+                actors.send(job.prepared, _in_pieces(job), reply, spare)
                 del job, reply  # or an idle pool would keep the frame in memory
 
     def stop(self, timeout_s: float) -> None:
@@ -67,14 +71,19 @@ class RayPool:
         return self._actors.longest_busy_s
 
 
+def _in_pieces(job: Work) -> list[bytes]:
+    header, data = pack_frame(job.prepared.key, job.frame)
+    step = _PIECE_BYTES if len(data) <= _INLINE_BYTES else len(data)
+    return [header, *(bytes(data[at : at + step]) for at in range(0, len(data), step))]
+
+
 def _settle(sink: WorkSink[W], job: W, sent_at: float, reply: bytes | None) -> None:
     if reply is None:
         sink.lose(job)
         return
     try:
-        findings = unpack_findings(reply)
+        findings = unpack_findings(reply, sent_at)
     except Exception as error:
         sink.fail(job, error)
     else:
-        findings.timings["transit"] = time.monotonic() - sent_at - findings.busy_s
         sink.finish(job, findings)

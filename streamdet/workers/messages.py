@@ -1,9 +1,10 @@
-"""Settings, frames and findings as plain bytes, which Ray passes on without pickling them."""
+"""Settings, frames and findings as plain bytes, for workers in other processes. No pickle."""
 
 import hashlib
+import time
 import traceback
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import msgpack
@@ -16,11 +17,6 @@ from streamdet.processing.settings import SearchSettings
 from streamdet.results import Detection
 from streamdet.wire.frames import BadFrame, Frame, FrameLimits
 
-DEPTH = 2  # frames sent to a worker: one in work, and the next on its way
-# Ray puts arguments of up to 100 KiB, and 10 MiB in all, into the call itself. Larger ones go by
-# way of both nodes' object stores, which takes a few round trips more.
-_PIECE_BYTES = 96 * 1024
-_INLINE_BYTES = 8 * 2**20
 _DETECTION_KEYS = [field.name for field in fields(Detection)]
 _SETTINGS_KEYS = [field.name for field in fields(SearchSettings) if field.init]
 
@@ -29,17 +25,33 @@ class WorkerError(Exception):
     """Our own code failed on a worker. The message holds the traceback from there."""
 
 
-def pack_settings(settings: SearchSettings) -> bytes:
+@dataclass(eq=False)
+class StoredSettings:
+    """An input's settings. Workers keep them loaded while this object lives."""
+
+    key: bytes
+    packed: bytes
+    banks: Mapping[str, Any]  # content hash to the bank, or to its place in Ray's object store
+
+
+def store_settings(settings: SearchSettings, banks: Mapping[str, Any]) -> StoredSettings:
     """Banks are named by their hashes, and travel apart."""
     table = {key: getattr(settings, key) for key in _SETTINGS_KEYS}
     table |= {"banks": dict(settings.hashes), "limits": asdict(settings.limits)}
     if settings.mask is not None:
         table["mask"] = [settings.mask.shape, np.packbits(settings.mask).tobytes()]
-    return msgpack.packb(table)
+    packed, own = msgpack.packb(table), {h: banks[h] for h in settings.hashes.values()}
+    return StoredSettings(hashlib.sha256(packed).digest()[:16], packed, own)
 
 
-def settings_key(packed: bytes) -> bytes:
-    return hashlib.sha256(packed).digest()[:16]
+def pack_manifest(
+    stored: Collection[StoredSettings], held: set[str]
+) -> tuple[bytes, set[str], list[Any]]:
+    """What a worker is to hold; the hashes of its banks; and the banks that are not yet `held`."""
+    banks = {h: bank for entry in stored for h, bank in entry.banks.items()}
+    new = [content_hash for content_hash in banks if content_hash not in held]
+    manifest = msgpack.packb([[(entry.key, entry.packed) for entry in stored], list(banks), new])
+    return manifest, set(banks), [banks[content_hash] for content_hash in new]
 
 
 def unpack_settings(packed: bytes, banks: Mapping[str, Bank]) -> SearchSettings:
@@ -53,19 +65,17 @@ def unpack_settings(packed: bytes, banks: Mapping[str, Bank]) -> SearchSettings:
     return SearchSettings(**table)
 
 
-def pack_frame(key: bytes, frame: Frame) -> list[bytes]:
-    """A header, then the payload in pieces. An encoded picture is left for the worker to decode."""
+def pack_frame(key: bytes, frame: Frame) -> tuple[bytes, memoryview]:
+    """A header and the payload. An encoded picture is left for the worker to decode."""
     payload, layout = frame.payload, None
     if isinstance(payload, np.ndarray):
         layout = [payload.dtype.str, payload.shape]
         payload = np.ascontiguousarray(payload).reshape(-1).view(np.uint8).data
-    data = memoryview(payload)
-    step = _PIECE_BYTES if len(data) <= _INLINE_BYTES else len(data)
-    header = msgpack.packb([key, layout, frame.bgr])
-    return [header, *(bytes(data[at : at + step]) for at in range(0, len(data), step))]
+    return msgpack.packb([key, layout, frame.bgr]), memoryview(payload)
 
 
 def unpack_frame(parts: Sequence[bytes]) -> tuple[bytes, Frame]:
+    """The payload may come in pieces."""
     key, layout, bgr = msgpack.unpackb(parts[0])
     data = bytearray().join(parts[1:])
     payload = np.frombuffer(data, layout[0]).reshape(layout[1]) if layout else memoryview(data)
@@ -90,8 +100,8 @@ def pack_error(error: Exception) -> bytes:
     return msgpack.packb({"failed": "".join(traceback.format_exception(error))})
 
 
-def unpack_findings(packed: bytes) -> Findings:
-    """Raises whatever the worker met."""
+def unpack_findings(packed: bytes, sent_at: float) -> Findings:
+    """Of a frame that was sent at that monotonic time. Raises whatever the worker met."""
     reply: dict[str, Any] = msgpack.unpackb(packed)
     if "failed" in reply:
         raise WorkerError(reply["failed"])
@@ -99,4 +109,6 @@ def unpack_findings(packed: bytes) -> Findings:
         text, reason = reply["refused"], reply["reason"]
         raise BadFrame(text, reason) if reason else InputError(text)
     detections = [Detection(*row) for row in reply["detections"]]
-    return Findings(detections, *reply["rest"])
+    findings = Findings(detections, *reply["rest"])
+    findings.timings["transit"] = time.monotonic() - sent_at - findings.busy_s
+    return findings
