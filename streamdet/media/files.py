@@ -11,18 +11,23 @@ import numpy as np
 from streamdet.errors import InputError
 from streamdet.media.images import blaming, read_pictures
 from streamdet.media.pixels import DecodedImage
-from streamdet.media.video import video_frames
+from streamdet.media.video import holds_video, video_frames
 
-# A file counts by its suffix, so that a damaged one is reported, or else by its first bytes.
+# A file counts by its suffix or its first bytes, so that a damaged one is reported. FFmpeg is asked
+# about any other.
 _IMAGE_SUFFIXES = re.compile(r"\.(png|jpe?g|bmp|p[bgpnf]m|tiff?|npy|webp|jp2|gif|heic|avif)", re.I)
-_VIDEO_SUFFIXES = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|mts|wmv|mjpe?g|h26[45])", re.I)
+_VIDEO_SUFFIXES = re.compile(
+    r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|m2?ts|wmv|asf|flv|mxf|ogv|ivf|y4m|mjpe?g|h26[45]|hevc)",
+    re.I,
+)
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}|P[1-6fF]\s+[#\d]|II[*+]\0|MM\0[*+]|\x93NUMPY|RIFF.{4}WEBP"
     rb"|\0{3}\x0cjP",
     re.DOTALL,
 )
 _VIDEO_START = re.compile(
-    rb".{4}ftyp|RIFF.{4}AVI |\x1a\x45\xdf\xa3|\0\0\x01\xba|GIF8|YUV4MPEG2|G.{187}G.{187}G",
+    rb".{4}ftyp|RIFF.{4}AVI |\x1a\x45\xdf\xa3|\0\0\x01\xba|GIF8|YUV4MPEG2|G.{187}G.{187}G"
+    rb"|nut/multimedia",
     re.DOTALL,
 )
 
@@ -102,7 +107,7 @@ def _is_video(path: Path) -> bool:
     if _VIDEO_SUFFIXES.fullmatch(path.suffix):
         motion_jpeg = path.suffix.lower().startswith(".mj")
         return motion_jpeg or not _IMAGE_START.match(start)
-    return bool(_VIDEO_START.match(start)) and not _IMAGE_START.match(start)
+    return not _IMAGE_START.match(start) and (bool(_VIDEO_START.match(start)) or holds_video(path))
 
 
 def _pictures(path: Path) -> Iterator[DecodedImage]:
