@@ -76,6 +76,7 @@ class Gate(Part):
     first: int = Field(default=32, ge=1)
     per_find: int = Field(default=3, ge=0)
     most: int = Field(default=1024, ge=1)
+    strong: float = 1e9  # peaks above it are taken besides, or clutter could use up the `first`
 
 
 class Decision(Part):

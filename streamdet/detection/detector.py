@@ -86,6 +86,8 @@ class Detector:
         exposure = measure_exposure(frame, invalid_value)
         if exposure is None:
             return found
+        for group in self.bank.groups:
+            exposure = group.features.exposed(exposure)
         min_logit = _logit(0 if best else threshold) - 1e-6
         # With a threshold of 0 every peak counts; the limit then spares refining them all.
         keep = best or (limit if threshold == 0 else None)

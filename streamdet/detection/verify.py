@@ -60,6 +60,7 @@ class Verifiers:
         most = allowance(gate.most, pyramid.shape)
         queue = spaced(peaks, queue, gate.spacing, most + 1)
         first = max(allowance(gate.first, pyramid.shape), wanted.keep or 0)
+        first += int(np.count_nonzero(fuse(peaks, queue, self._gate_weights) > gate.strong))
         budget = Budget(first, gate.per_find, most, len(queue))
         # A caller who ignores the threshold still means objects by "finds".
         level = wanted.min_logit if wanted.min_logit > -math.inf else self._decision.borderline or 0

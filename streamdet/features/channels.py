@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from streamdet.features.exposure import Exposure, ExposureLimits
 from streamdet.features.protocol import Features, grey
 from streamdet.kernels.jit import inline, kernel
 from streamdet.parts import Floats, require_shape
@@ -22,6 +23,7 @@ class Channels(Features):
     # Each channel has its mean taken off, and is then multiplied by its gain.
     means: Floats = np.zeros(GREY_CHANNELS, np.float32)
     gains: Floats = np.ones(GREY_CHANNELS, np.float32)
+    limits: ExposureLimits = ExposureLimits()
     support = 1
 
     @model_validator(mode="after")
@@ -41,6 +43,9 @@ class Channels(Features):
     @property
     def pool(self) -> int:
         return 2
+
+    def exposed(self, exposure: Exposure) -> Exposure:
+        return self.limits.apply(exposure)
 
     def planes(self, image: np.ndarray) -> np.ndarray:
         colour = image if self.colour and image.ndim == 3 else _NO_COLOUR

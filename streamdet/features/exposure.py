@@ -1,26 +1,60 @@
 """From a sensor's frame to float32 pixels that do not depend on its gain or offset."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+from pydantic import Field
 
 from streamdet.errors import InputError
+from streamdet.features.outliers import ABSURD, foreign_lines, without_far_ends
 from streamdet.kernels.jit import kernel
+from streamdet.parts import Part
 
 _SAMPLES = 2048
-_ABSURD = 1e5  # times the range of all other pixels: past what float32 features can span
+_USUAL = 90  # the percentile of the training frames that sets the limits
 _LIMIT = 1e6  # in spreads; keeps the square of a wild pixel far from float32's range
 
 
 class Exposure(NamedTuple):
-    """A frame's dark level, and the mean height of its pixels above it."""
+    """A frame's dark level, and the mean height of its pixels above it.
+
+    Both move with what the frame holds. The level and the width of the middle half of its pixels
+    hardly do, while objects cover under a quarter of it. The width is 0 if that half is too flat.
+    """
 
     dark: float
     spread: float
-    fill: float | None = None  # a value that evidently stands for no data
+    middle: float = 0.0
+    width: float = 0.0
+
+
+class ExposureLimits(Part):
+    """In widths, how far the dark level may lie under the middle, and the greatest spread.
+
+    Without them, a frame with more objects than the training frames had would lose its contrast.
+    """
+
+    depth: float = Field(default=_LIMIT, ge=0)
+    spread: float = Field(default=_LIMIT, gt=0)
+
+    @classmethod
+    def of(cls, exposures: Iterable[Exposure]) -> Self:
+        ratios = [
+            ((e.middle - e.dark) / e.width, e.spread / e.width) if e.width else (_LIMIT, _LIMIT)
+            for e in exposures
+        ]
+        depth, spread = np.percentile(ratios, _USUAL, axis=0, method="higher").tolist()
+        return cls(depth=depth, spread=spread)
+
+    def apply(self, exposure: Exposure) -> Exposure:
+        dark, spread, middle, width = exposure
+        if width:
+            dark, spread = max(dark, middle - self.depth * width), min(spread, self.spread * width)
+        return Exposure(dark, spread, middle, width)
 
 
 def as_frame(frame: np.ndarray) -> np.ndarray:
@@ -44,17 +78,24 @@ def measure_exposure(frame: np.ndarray, invalid_value: float | None = None) -> E
     step = int(math.sqrt(frame.shape[0] * frame.shape[1] / _SAMPLES)) | 1  # odd, for colour mosaics
     sample = frame[::step, ::step]
     missing, channels = _missing(sample, invalid_value), math.prod(frame.shape[2:])
+    missing = _either(missing, foreign_lines(sample, missing))
     values = (sample if missing is None else sample[~missing]).ravel()
     # For whole numbers of up to 16 bits, the stable sort is a radix sort.
     values = np.sort(values, kind="stable" if frame.itemsize <= 2 else None).astype(np.float64)
     usual = values[values.size // 2 : values.size // 2 + 1]
-    fill = _fill_value(values) if frame.itemsize > 2 and values.size else None
-    values = values if fill is None else values[values != fill]
+    if frame.itemsize > 1:  # in 8 bits, it is often the objects that are clipped
+        values = without_far_ends(values, clipped=True)
     ignored = values.size // channels // 100 * channels  # at each end, for dead and hot pixels
     values = values[ignored : values.size - ignored]
     if not values.size or values[-1] == values[0]:
         return _of_nearly_flat(frame, usual, invalid_value)
-    return Exposure(float(values[0]), float((values - values[0]).sum()) / values.size, fill)
+    dark, quarter = float(values[0]), values.size // 4
+    heights = values - dark
+    spread = float(heights.sum()) / values.size
+    if not values[quarter] < values[2 * quarter] < values[3 * quarter]:
+        return Exposure(dark, spread)
+    lower, upper = (heights[quarter : 3 * quarter].reshape(2, -1).sum(axis=1) / quarter).tolist()
+    return Exposure(dark, spread, dark + (lower + upper) / 2, upper - lower)
 
 
 def _of_nearly_flat(
@@ -75,39 +116,34 @@ def _of_nearly_flat(
     sample = pixels[rows][odd[rows]].astype(np.float64).ravel()
     values = np.append(sample, usual)
     weights = np.append(np.full(sample.size, count / sample.size), [present - count] * usual.size)
-    fill = _fill_value(np.sort(values)) if frame.itemsize > 2 else None
-    values, weights = values[values != fill], weights[values != fill]
+    kept = np.isin(values, without_far_ends(np.sort(values), clipped=False))
+    values, weights = values[kept], weights[kept]
     spread = float(np.average(values - values.min(), weights=weights))
-    return Exposure(float(values.min()), spread, fill) if spread > 0 else None
+    return Exposure(float(values.min()), spread) if spread > 0 else None
 
 
-def _missing(
-    frame: np.ndarray, invalid_value: float | None, fill: float | None = None
-) -> np.ndarray | None:
+def _by_pixel(marks: np.ndarray, merge: np.ufunc) -> np.ndarray:
+    return marks if marks.ndim == 2 else reduce(merge, np.moveaxis(marks, 2, 0))
+
+
+def _either(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    return other if one is None else one if other is None else one | other
+
+
+def _missing(frame: np.ndarray, invalid_value: float | None) -> np.ndarray | None:
     """The pixels with no data, or None if no pixel can lack it.
 
     A saturated colour may well have `invalid_value` in one channel, so that takes all of them.
     """
-
-    def by_pixel(marks: np.ndarray, merge: np.ufunc) -> np.ndarray:
-        return marks if marks.ndim == 2 else reduce(merge, np.moveaxis(marks, 2, 0))
-
-    marks = [] if invalid_value is None else [by_pixel(frame == invalid_value, np.logical_and)]
-    if fill is not None:
-        marks.append(by_pixel(frame == fill, np.logical_or))
-    if frame.dtype.kind == "f":
-        marks.append(by_pixel(~np.isfinite(frame), np.logical_or))
-    return reduce(np.logical_or, marks) if marks else None
+    marks = None if invalid_value is None else _by_pixel(frame == invalid_value, np.logical_and)
+    floats = frame.dtype.kind == "f"
+    return _either(marks, _by_pixel(~np.isfinite(frame), np.logical_or) if floats else None)
 
 
-def _fill_value(ordered: np.ndarray) -> float | None:
-    """The highest or lowest value, if it is absurdly far from all the others, as 9.97e36 is."""
-    low, high = float(ordered[0]), float(ordered[-1])
-    below = float(ordered[max(int(ordered.searchsorted(high)) - 1, 0)])
-    above = float(ordered[min(int(ordered.searchsorted(low, "right")), ordered.size - 1)])
-    if 0 < (below - low) * _ABSURD < high - below:
-        return high
-    return low if 0 < (high - above) * _ABSURD < above - low else None
+def _fill(frame: np.ndarray, absurd: np.ndarray) -> np.ndarray:
+    """Of those pixels, all if they have one value, which evidently stands for no data; or none."""
+    values = frame[absurd := absurd & np.isfinite(frame)]
+    return _by_pixel(absurd & (values == values[:1]).all(), np.logical_or)
 
 
 def normalise(
@@ -117,7 +153,7 @@ def normalise(
 
     The result is grey unless `colour` is asked for and the frame has it.
     """
-    missing = _missing(frame, invalid_value, exposure.fill)
+    missing = _missing(frame, invalid_value)
     if frame.ndim == 3 and not colour and frame.dtype in (np.uint8, np.uint16):
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
     if frame.dtype not in (np.uint8, np.uint16):
@@ -126,7 +162,11 @@ def normalise(
         with np.errstate(all="ignore"):
             scaled = np.subtract(frame, exposure.dark, dtype=exact, order="C")
             scaled /= exposure.spread
-        image = np.clip(scaled, -_LIMIT, _LIMIT, out=scaled).astype(np.float32, copy=False)
+        for absurd in (scaled > ABSURD, scaled < -ABSURD):
+            if absurd.any():
+                missing = _either(missing, _fill(frame, absurd))
+                np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
+        image = scaled.astype(np.float32, copy=False)
     else:  # what cameras give, so in one pass
         pixels = np.ascontiguousarray(frame).view()
         pixels.flags.writeable = False  # one compiled form serves both kinds of array

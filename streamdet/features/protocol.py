@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from streamdet.features.exposure import Exposure
 from streamdet.parts import Kind
 
 
@@ -34,6 +35,10 @@ class Features(Kind):
     @abstractmethod
     def planes(self, image: np.ndarray) -> np.ndarray:
         """Finite float32 (channels, rows // pool, cols // pool), from a grey or BGR image."""
+
+    def exposed(self, exposure: Exposure) -> Exposure:
+        """The exposure to give a frame that measures so."""
+        return exposure
 
     def turning(self, degrees: np.ndarray) -> np.ndarray | None:
         """How channels mix when objects turned by `degrees` are set upright again.

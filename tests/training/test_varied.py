@@ -53,6 +53,23 @@ def test_held_out_frames_choose_a_network_that_gives_each_box_its_own_size(learn
     assert "held-out pictures that chose no setting" in describe(learnt)
 
 
+def test_more_bright_things_than_training_had_hide_no_object(learnt):
+    below = np.random.default_rng(0).normal(60, 8, (50, 600))
+    below[10:42] += 1000 * (np.arange(600) % 14 < 9)
+    frames = (np.vstack([np.tile(e.pixels, 3), below]) for e in varied.examples(10, 100))
+    assert sum(d.y < 150 for found in map(Detector(learnt).detect, frames) for d in found) > 50
+
+
+def test_peaks_as_strong_as_a_typical_target_are_shown_whatever_the_allowance(learnt):
+    (group,) = learnt.groups
+    gate = group.decision.gate.but(first=1, per_find=0)
+    sparing = dataclasses.replace(
+        learnt, groups=(group.but(decision=group.decision.but(gate=gate)),)
+    )
+    frame = np.hstack([example.pixels for example in varied.examples(10, 100)])
+    assert 5 < len(Detector(sparing).detect(frame)) < len(Detector(learnt).detect(frame))
+
+
 def test_detection_computes_what_training_did(learnt):
     from streamdet.training.varied import descent
 

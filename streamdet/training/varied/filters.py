@@ -58,7 +58,9 @@ class FilterFitter:
         self.scenes, self._pins = scenes, options.pins
         rng, count = np.random.default_rng(0), COLOUR_CHANNELS if scenes.colour else GREY_CHANNELS
         zeros = np.zeros(count, np.float32)
-        self._features = Channels(cell=scenes.sizes.cell, means=zeros, gains=zeros + 1)
+        self._features = Channels(
+            cell=scenes.sizes.cell, means=zeros, gains=zeros + 1, limits=scenes.limits
+        )
         anywhere = random_places(scenes, scenes.outside(None), _CLUTTER, rng)
         windows = self._windows(anywhere, upright(anywhere))
         planes = windows.reshape(len(windows), count, -1)

@@ -47,8 +47,9 @@ def choose_floors(frames: list[Peaks], scenes: Scenes, verifiers: int) -> tuple[
     min_score = max(low - doubt * (1.2 * middle - low), float(np.median(crowds)), 0)
     decision = Decision(weights=weights, bias=fitted[2], min_score=min_score, score_per_logit=0.01)
     floor, first = _cheapest_gate(np.array(queues), np.array(targets).reshape(-1, 2), 1.75 * doubt)
-    gate = Gate(weights=weights, floor=floor, spacing=_SPACING, first=first, per_find=_CHIPS_A_FIND)
-    return decision, gate
+    typical = float(np.median(scores_of(best)[:, :2] @ fitted[:2]))
+    gate = Gate(weights=weights, floor=floor, spacing=_SPACING, first=first, strong=typical)
+    return decision, gate.but(per_find=_CHIPS_A_FIND)
 
 
 def _best_on_targets(found: Peaks, ranked: np.ndarray) -> np.ndarray:

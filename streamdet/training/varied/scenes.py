@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamdet.features.exposure import normalise
+from streamdet.features.exposure import ExposureLimits, normalise
 from streamdet.features.pyramid import Pyramid, shrink
 from streamdet.kernels.chips import cut_chip, new_scratch, octave_for
 from streamdet.kernels.jit import kernel
@@ -90,6 +90,7 @@ class Scenes:
         self.pictures = [pictures[i] for i in np.unique(kept)]
         self.folds = np.array([picture.fold for picture in self.pictures])
         self.objects = self._objects(self.pictures)
+        self.limits = ExposureLimits.of(p.exposure for p in self.pictures if p.boxes)
         self.pyramids = [self._pyramid(picture) for picture in self.pictures]
 
     def outside(self, fold: int | None) -> np.ndarray:
@@ -130,7 +131,8 @@ class Scenes:
         return np.concatenate([image.ravel() for image in images]), index.reshape(-1, _OCTAVES, 4)
 
     def _pyramid(self, picture: Picture) -> Pyramid:
-        image, has_missing = normalise(picture.pixels, picture.exposure, self.colour)
+        exposure = self.limits.apply(picture.exposure)
+        image, has_missing = normalise(picture.pixels, exposure, self.colour)
         return Pyramid(shrink([image], self.unit), has_missing, self.unit)
 
     def _objects(self, pictures: list[Picture]) -> np.ndarray:
