@@ -15,7 +15,6 @@ from streamdet.kernels.jit import kernel
 from streamdet.parts import Part
 
 _SAMPLES = 2048
-_USUAL = 90  # the percentile of the training frames that sets the limits
 _LIMIT = 1e6  # in spreads; keeps the square of a wild pixel far from float32's range
 
 
@@ -47,7 +46,10 @@ class ExposureLimits(Part):
             ((e.middle - e.dark) / e.width, e.spread / e.width) if e.width else (_LIMIT, _LIMIT)
             for e in exposures
         ]
-        depth, spread = np.percentile(ratios, _USUAL, axis=0, method="higher").tolist()
+        median, high, most = np.percentile(ratios, [50, 90, 100], axis=0, method="higher")
+        # A few odd frames teach too little to set the limits. But the more that scenes vary, the
+        # less a frame's width says about its gain.
+        depth, spread = (np.minimum(2 * high, most) * (high / median) ** 2).tolist()
         return cls(depth=depth, spread=spread)
 
     def apply(self, exposure: Exposure) -> Exposure:
@@ -140,10 +142,18 @@ def _missing(frame: np.ndarray, invalid_value: float | None) -> np.ndarray | Non
     return _either(marks, _by_pixel(~np.isfinite(frame), np.logical_or) if floats else None)
 
 
-def _fill(frame: np.ndarray, absurd: np.ndarray) -> np.ndarray:
-    """Of those pixels, all if they have one value, which evidently stands for no data; or none."""
-    values = frame[absurd := absurd & np.isfinite(frame)]
-    return _by_pixel(absurd & (values == values[:1]).all(), np.logical_or)
+def _filled(frame: np.ndarray, wild: np.ndarray) -> np.ndarray:
+    """Those `wild` pixels that share one value, absurdly far from the others: it means no data."""
+    finite = np.isfinite(frame)
+    others = frame[finite & ~wild]
+    low, high = (float(others.min()), float(others.max())) if others.size else (0, 0)
+    values = np.unique(frame[finite & wild]).astype(np.float64)
+    fills = [
+        side[0]
+        for side in (values[values < low], values[values > high])
+        if side.size == 1 and abs(side[0] - low) > ABSURD * (high - low) > 0
+    ]
+    return _by_pixel(np.isin(frame, fills), np.logical_or)
 
 
 def normalise(
@@ -162,10 +172,9 @@ def normalise(
         with np.errstate(all="ignore"):
             scaled = np.subtract(frame, exposure.dark, dtype=exact, order="C")
             scaled /= exposure.spread
-        for absurd in (scaled > ABSURD, scaled < -ABSURD):
-            if absurd.any():
-                missing = _either(missing, _fill(frame, absurd))
-                np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
+        if (wild := (scaled > ABSURD) | (scaled < -ABSURD)).any():
+            missing = _either(missing, _filled(frame, wild))
+            np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
         image = scaled.astype(np.float32, copy=False)
     else:  # what cameras give, so in one pass
         pixels = np.ascontiguousarray(frame).view()

@@ -8,7 +8,7 @@ from streamdet.kernels.jit import inline, kernel_no_alloc
 
 ABSURD = 1e5  # times the range of all other pixels: past what float32 features can span
 _FAR = 4  # times that range, or deviations from their mean
-_MOST_LINES = 1 / 3  # of a picture, that bars may take
+_WIDEST_BAR = 1 / 4  # of a picture; more may well be sky
 
 
 def without_far_ends(ordered: np.ndarray, clipped: bool) -> np.ndarray:
@@ -53,16 +53,20 @@ def _suspect(lines: np.ndarray, marks: np.ndarray) -> None:
 
 
 @inline
-def _confirm(lines: np.ndarray, marks: np.ndarray, mean: float, reach: float) -> int:
-    """Keep the marks of lines that lie mostly out of `reach` of the `mean`, and count them."""
-    kept = 0
+def _confirm(lines: np.ndarray, marks: np.ndarray, mean: float, reach: float) -> float:
+    """Keep the marks of lines that lie mostly out of `reach` of the `mean`.
+
+    Returns the share of the lines that the widest run of marks takes.
+    """
+    run = widest = 0
     for i in range(len(lines)):
         outside = 0
         for k in range(lines.shape[1] if marks[i] else 0):
             outside += abs(lines[i, k] - mean) > reach
         marks[i] = 2 * outside > lines.shape[1]
-        kept += marks[i]
-    return kept
+        run = run + 1 if marks[i] else 0
+        widest = max(widest, run)
+    return widest / len(lines)
 
 
 def foreign_lines(sample: np.ndarray, missing: np.ndarray | None) -> np.ndarray | None:
@@ -71,13 +75,13 @@ def foreign_lines(sample: np.ndarray, missing: np.ndarray | None) -> np.ndarray 
     if missing is not None:
         plane[missing] = np.nan
     by_row, by_col = np.zeros(len(plane), np.bool_), np.zeros(plane.shape[1], np.bool_)
-    share = _mark_lines(plane, by_row, by_col) if plane.size else 0
-    return by_row[:, None] | by_col if 0 < share <= _MOST_LINES else None
+    widest = _mark_lines(plane, by_row, by_col) if plane.size else 0
+    return by_row[:, None] | by_col if 0 < widest <= _WIDEST_BAR else None
 
 
 @kernel_no_alloc
 def _mark_lines(plane: np.ndarray, by_row: np.ndarray, by_col: np.ndarray) -> float:
-    """Returns the share of the rows that are marked, plus that of the columns."""
+    """Returns the share of the picture that the widest bar takes."""
     rows, cols = plane.shape
     _suspect(plane, by_row)
     _suspect(plane.T, by_col)
@@ -91,5 +95,4 @@ def _mark_lines(plane: np.ndarray, by_row: np.ndarray, by_col: np.ndarray) -> fl
     if not squares:
         return 0.0
     mean, reach = first + total / count, _FAR * math.sqrt(squares / count - (total / count) ** 2)
-    share = _confirm(plane, by_row, mean, reach) / rows
-    return share + _confirm(plane.T, by_col, mean, reach) / cols
+    return max(_confirm(plane, by_row, mean, reach), _confirm(plane.T, by_col, mean, reach))

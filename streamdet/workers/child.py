@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -18,6 +17,7 @@ from streamdet.wire.frames import Frame, Part
 from streamdet.workers import messages
 from streamdet.workers.protocol import WorkerLost
 from streamdet.workers.remote import RemoteWorker
+from streamdet.workers.spawn import spawn
 
 
 class Child:
@@ -28,14 +28,8 @@ class Child:
         (self._frames, frames), (self._loads, loads) = Pipe(), Pipe()
         with frames, loads:
             ends = frames.fileno(), loads.fileno()
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *map(str, ends)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=ends,
-                process_group=0,  # Ctrl-C is for the parent, which may have frames to finish
-            )
+            # In a group of its own: Ctrl-C is for the parent, which may have frames to finish.
+            self._process = spawn(__name__, *ends, pass_fds=ends, process_group=0)
 
     @property
     def end(self) -> str | None:

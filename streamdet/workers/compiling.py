@@ -17,6 +17,7 @@ from numba.core import event
 from streamdet.bank import Bank
 from streamdet.cores import usable_cores
 from streamdet.detection.search import GroupSearch
+from streamdet.workers.spawn import spawn
 
 _COMPILING = "numba:compile"
 
@@ -35,8 +36,7 @@ class SecondCompiler(event.Listener):
             with suppress(OSError), tempfile.TemporaryFile() as file:
                 msgpack.pack([bank.to_bytes() for bank in banks], file)
                 file.seek(0)
-                command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
-                self._process = subprocess.Popen(command, stdin=file, stdout=quiet, stderr=quiet)
+                self._process = spawn(__name__, stdin=file)
 
     def on_end(self, event: Any) -> None:
         pass

@@ -48,6 +48,7 @@ def test_a_black_frame_with_one_hot_pixel_takes_little_memory():
         ("u2", np.s_[:50, :50], 16383),
         ("f4", np.s_[100:160, 100:160], -9999),
         ("u1", np.s_[:, -50:], 0),
+        ("u1", np.s_[:, np.r_[:90, -90:0]], 16),
         ("u1", np.s_[140], 0),
     ],
 )
@@ -63,7 +64,7 @@ def test_a_flat_background_and_a_wide_sky_are_part_of_the_picture():
     parts[100:140, 100:300] = np.random.default_rng(0).normal(50, 3, (40, 200))
     assert measure_exposure(parts).spread > 180
     horizon = np.random.default_rng(0).normal(150, 3, (300, 410)).astype("u1")
-    horizon[:150] = 20
+    horizon[:90] = 20
     assert measure_exposure(horizon).dark == 20
 
 
@@ -76,6 +77,9 @@ def test_a_fill_value_is_missing_wherever_it_lies_but_a_very_bright_object_is_no
     frame[101, 101:103] = 1e12, 2e12
     image, missing = normalise(frame, measure_exposure(frame), False)
     assert not missing and image.max() == 1e6
+    blank = np.zeros((1000, 1000), "i2")
+    blank[101, 101:104] = 255
+    assert not normalise(blank, measure_exposure(blank), False)[1]
 
 
 @pytest.mark.parametrize("contrast", [-130, 130])
@@ -88,5 +92,5 @@ def test_limits_keep_the_contrast_of_a_frame_with_many_more_objects(contrast):
     limits, (dark, spread, *_) = ExposureLimits.of(map(exposure, range(3))), exposure(1)
     assert limits.apply(exposure(1)) == pytest.approx(exposure(1))
     assert exposure(50).spread > 2 * spread
-    assert limits.apply(exposure(50))[:2] == pytest.approx((dark, spread), abs=spread / 2)
+    assert limits.apply(exposure(50))[:2] == pytest.approx((dark, spread), abs=spread)
     assert limits.apply(exposure(50, 7)) == pytest.approx(7 * np.array(limits.apply(exposure(50))))

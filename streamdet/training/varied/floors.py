@@ -16,6 +16,7 @@ _LEAST_CHIPS, _MOST_CHIPS, _CHIPS_A_FIND = 16, 80, 2  # that the network is show
 _CHIP_PRICE = 5e-4  # the share of the targets that one more chip a frame must find
 _ON_TARGET = 0.35  # overlap, from which the network can correct a peak's box
 _SPACING = 0.45
+_FAINTEST = 0.5  # of the median score: allowed for, however alike the training targets are
 
 
 def choose_floors(frames: list[Peaks], scenes: Scenes, verifiers: int) -> tuple[Decision, Gate]:
@@ -44,6 +45,7 @@ def choose_floors(frames: list[Peaks], scenes: Scenes, verifiers: int) -> tuple[
         queues.append(clutter.take((np.arange(_MOST_CHIPS) * area).astype(int), mode="clip"))
 
     low, middle = np.percentile(best["score"], [2, 50])
+    low = min(low, _FAINTEST * middle)
     min_score = max(low - doubt * (1.2 * middle - low), float(np.median(crowds)), 0)
     decision = Decision(weights=weights, bias=fitted[2], min_score=min_score, score_per_logit=0.01)
     floor, first = _cheapest_gate(np.array(queues), np.array(targets).reshape(-1, 2), 1.75 * doubt)
