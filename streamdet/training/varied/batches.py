@@ -30,6 +30,8 @@ _BLURRED, _LEAST_DETAIL = 0.4, 0.5
 _MIX = 0.5  # at most this much of some clutter's texture is added to a chip
 _RESURROUNDED = 0.15  # of the chips, that get other surroundings on one side
 _GAIN, _TINT = 0.25, 0.05  # deviations of the logs of brightness, and of each colour's
+_GAMMA = 0.25  # the deviation of the log of a tone curve's power
+_NOISE = 0.4  # the most that is added, to half of the chips, in units of the view's floor
 
 
 class Batches(NamedTuple):
@@ -153,6 +155,7 @@ class Sampler:
         rng, view, count = self._rng, self._view, len(places)
         octaves = np.log2(places["size"] / (_LEAST_DETAIL * view.size)).clip(0).astype(int)
         chips = self._cut(places, poses, rng.integers(octaves + 1) * (rng.random(count) < _BLURRED))
+        chips = self._through_another_sensor(chips)
         others = self._clutter[rng.integers(len(self._clutter), size=count // 4)]
         others = self._cut(
             others, jittered(others, self._symmetry.draw(rng, len(others)), 0.5, 0.3, rng)
@@ -169,6 +172,18 @@ class Sampler:
         mixing = saturation * np.eye(3) + (1 - saturation) / 3
         mixing *= gains * np.exp(rng.normal(0, _TINT, (count, 1, 3)))
         return (chips.reshape(count, -1, 3) @ mixing.astype(np.float32)).reshape(chips.shape)
+
+    def _through_another_sensor(self, chips: np.ndarray) -> np.ndarray:
+        """With another tone curve, which keeps each chip's mean level, and more noise."""
+        rng, each = self._rng, (len(chips), 1, 1, 1)
+        heights = np.abs(chips)  # a small dark object lies below the frame's dark level
+        levels = heights.mean(axis=(1, 2, 3), keepdims=True).clip(0.05)
+        powers = np.exp(rng.normal(0, _GAMMA, each)).astype(np.float32)
+        chips = np.copysign(levels * (heights / levels) ** powers, chips)
+        noise = rng.standard_normal((BATCH, *chips.shape[1:3], 1), np.float32)
+        noise = noise[rng.integers(BATCH, size=len(chips))]
+        deviations = self._view.floor * rng.uniform(-_NOISE, _NOISE, each).clip(0)
+        return chips + noise * deviations.astype(np.float32)
 
     def _wanted(
         self, places: np.ndarray, poses: np.ndarray, views: np.ndarray

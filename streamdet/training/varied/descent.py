@@ -17,7 +17,7 @@ jax.config.update("jax_platforms", "cpu")
 
 # Size, stride, padding and channels, from a chip of 32 pixels down to one. The outputs follow.
 _HIDDEN = ((4, 2, 1, 16), (3, 2, 1, 32), (3, 1, 1, 32), (3, 2, 1, 48), (3, 1, 0, 64), (2, 1, 0, 96))
-_DECAY, _MOMENTUM, _EPSILON = 0.05, 0.98, 1e-5
+_DECAY, _MOMENTUM, _EPSILON = 0.4, 0.98, 1e-5
 _BOX_KNEE = 0.1  # where a box's error stops counting squared
 _FOLLOWED = (0.25, 0.5, 0.75)  # the parts of a cycle at which all the peaks are ranked afresh
 _RUN = 20  # steps between updates of which peaks are hard
