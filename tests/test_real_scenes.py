@@ -49,6 +49,7 @@ def test_correcting_saved_labels_gives_a_better_bank(tmp_path, monkeypatch):
     fixed = [corrected(own, examples[i]) for own, i in zip(saved, others, strict=True)]
     assert sum(len(set(a.boxes) & set(b.boxes)) for a, b in zip(saved, fixed, strict=True)) > 20
 
+    varied.train_briefly(monkeypatch, 1000)  # the steps grow with the examples, as by default
     before, after = summary_of(first, "ssdd"), summary_of(train(examples[::6] + fixed), "ssdd")
     assert after.ap50 > max(before.ap50 + 0.03, 0.75)
 
