@@ -11,9 +11,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 
-from benchmarks.daemon_common import paced, running
+from benchmarks.daemon_common import paced, processes_of, running, used_s
 from streamdet.daemon.live.watch import IDLE_S
 from streamdet.demo.training import train_on_simulator
 from streamdet.simulator import Simulator
@@ -30,7 +29,7 @@ def measure(bank: Path, rate: float, rounds: int, seconds: float) -> None:
     cpu_s = dict.fromkeys(TURNS, 0.0)
     with running(bank, inputs=[{"tracking": True}]) as daemon, chromium() as browser:
         frames, results = daemon.publisher(), daemon.subscriber()
-        page, process = browser.new_page(), psutil.Process(daemon.process.pid)
+        page, family = browser.new_page(), processes_of(daemon)
 
         def feed(seconds: float) -> list[float]:
             taken = []
@@ -48,9 +47,9 @@ def measure(bank: Path, rate: float, rounds: int, seconds: float) -> None:
             assert daemon.reload()
             page.goto(daemon.page_url if turn == "page" else "about:blank")
             feed(IDLE_S + 0.5 if number and turn == "neither" else 1)
-            before_s = sum(process.cpu_times()[:2])
+            before_s = used_s(family)
             times_ms[turn] += feed(seconds)
-            cpu_s[turn] += sum(process.cpu_times()[:2]) - before_s
+            cpu_s[turn] += used_s(family) - before_s
             assert bool(page.locator(".box").count()) == (turn == "page")
         kept = daemon.metric("evidence_frames_total", outcome="kept")
         assert kept >= rounds

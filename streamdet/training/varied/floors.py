@@ -50,8 +50,14 @@ def choose_floors(frames: list[Peaks], scenes: Scenes, verifiers: int) -> tuple[
     decision = Decision(weights=weights, bias=fitted[2], min_score=min_score, score_per_logit=0.01)
     floor, first = _cheapest_gate(np.array(queues), np.array(targets).reshape(-1, 2), 1.75 * doubt)
     typical = float(np.median(scores_of(best)[:, :2] @ fitted[:2]))
-    gate = Gate(weights=weights, floor=floor, spacing=_SPACING, first=first, strong=typical)
-    return decision, gate.but(per_find=_CHIPS_A_FIND)
+    return decision, Gate(
+        weights=weights,
+        floor=floor,
+        spacing=_SPACING,
+        first=first,
+        per_find=_CHIPS_A_FIND,
+        strong=typical,
+    )
 
 
 def _best_on_targets(found: Peaks, ranked: np.ndarray) -> np.ndarray:
